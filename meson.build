@@ -1,0 +1,14 @@
+project(
+  'steadfit',
+  'c',
+  'cython',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.10',
+  default_options: ['buildtype=release', 'c_std=c11'],
+)
+
+py = import('python').find_installation(pure: false)
+
+install_subdir('src/steadfit', install_dir: py.get_install_dir(), install_tag: 'python-runtime')
+subdir('_kernels')

@@ -1,0 +1,1 @@
+"""Checked input, dense and sparse designs, and their moments."""

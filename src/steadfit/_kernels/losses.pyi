@@ -1,0 +1,3 @@
+import numpy as np
+
+def evaluate(loss: object, quantity: str, r: np.ndarray, out: np.ndarray) -> None: ...

@@ -1,0 +1,60 @@
+"""How many threads the kernels use, and keeping BLAS out of their way."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
+from threadpoolctl import ThreadpoolController
+
+from steadfit._kernels import cpu
+
+_blas_owner = threading.Lock()
+_section = threading.local()
+_forked = False
+
+
+def _after_fork() -> None:
+    # GNU OpenMP hangs in a child whose parent has started threads, unless the child starts none.
+    global _blas_owner, _forked
+    _blas_owner = threading.Lock()
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def max_threads() -> int:
+    """OpenMP's limit, which threadpoolctl and OMP_NUM_THREADS set; 1 in a forked child."""
+    return 1 if _forked else cpu.max_threads()
+
+
+@contextmanager
+def parallel() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the number of OpenMP threads to use.
+
+    Sections nest at no cost. The BLAS limit is global, and overlapping limits would leave it
+    stuck, so one Python thread owns it at a time; the others get one OpenMP thread each.
+    """
+    if getattr(_section, "open", False):
+        yield max_threads()
+        return
+    owner = _blas_owner
+    if not owner.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        _section.open = True
+        with blas_libraries().limit(limits=1):
+            yield max_threads()
+    finally:
+        _section.open = False
+        owner.release()

@@ -1,0 +1,1 @@
+"""Cross-validation, inference tables and the bias-variance decomposition."""
