@@ -2,6 +2,7 @@
 # column-major float64 holding (value - origin) * inverse_scale, so each row kernel is written once.
 
 from cython cimport floating
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from blas cimport syrk
@@ -108,10 +109,10 @@ cdef inline void _load_dense(
     cdef const floating* column
     cdef double values[8]
     cdef double shift, factor
-    cdef Py_ssize_t block, i, j, k, done = 0
+    cdef Py_ssize_t i, j, k, done = 0
     if column_step * column_step < row_step * row_step:
         # Rows are the runs in memory: transpose eight at a time, a cache line to a column.
-        for block in range(count // 8):
+        while done + 8 <= count:
             for k in range(8):
                 source[k] = x + (rows[done + k] if rows else start + done + k) * row_step
             for j in range(n_columns):
@@ -188,6 +189,21 @@ cdef inline void scale_rows(
     for j in range(n_columns):
         for i in range(count):
             tile[j * TILE_STRIDE + i] *= factors[i]
+
+
+cdef inline void load_weighted_tile(
+    const Table* table, const Py_ssize_t* rows, Py_ssize_t start, Py_ssize_t count,
+    Py_ssize_t stop, const double* weights, double* tile,
+) noexcept nogil:
+    # Columns [0, stop) of rows[start:start + count], each row times the root of its weight.
+    # `rows` may be NULL for the rows in order, and `weights` for equal weights.
+    cdef double roots[TILE_ROWS]
+    cdef Py_ssize_t i
+    load_tile(table, rows + start if rows else rows, start, count, 0, stop, tile)
+    if weights:
+        for i in range(count):
+            roots[i] = sqrt(weights[rows[start + i] if rows else start + i])
+        scale_rows(tile, roots, count, stop)
 
 
 cdef inline void add_gram(

@@ -7,6 +7,10 @@ cdef enum:
     LANES = 16
 
 
+cdef inline Py_ssize_t count_blocks(Py_ssize_t n, Py_ssize_t size) noexcept nogil:
+    return (n + size - 1) // size
+
+
 cdef inline floating sum_lanes(floating* lanes) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(LANES // 2):

@@ -70,7 +70,7 @@ class Loss:
         r = np.asarray(r)
         if r.dtype.kind not in "biuf":
             raise TypeError(f"r must hold real numbers, got dtype {r.dtype}")
-        r = np.require(r, np.float32 if r.dtype == np.float32 else np.float64, "CA")
+        r = np.require(r, np.float32 if r.dtype == np.float32 else np.float64, ["C", "A"])
         out = np.empty_like(r)
         _kernels.losses.evaluate(self, quantity, r.reshape(-1), out.reshape(-1))
         return out[()]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 Choice = TypeVar("Choice")
+_REAL_TYPES: Any = (float, int, Real)  # the built-in types first, since they are quick to test
 
 
 def check_number(
@@ -21,7 +22,7 @@ def check_number(
     finite: bool = True,
 ) -> float:
     """Return `value` as a float, if it is a real number within the bounds."""
-    if isinstance(value, bool) or not isinstance(value, float | int | Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL_TYPES):
         raise TypeError(f"{name} must be a number, got {value!r}")
     if math.isnan(value) or (finite and math.isinf(value)):
         raise ValueError(f"{name} must be a finite number, got {value}")

@@ -1,0 +1,6 @@
+import numpy as np
+
+def multiply(view: object, vectors: np.ndarray, n_threads: int) -> np.ndarray: ...
+def multiply_transposed(
+    view: object, vectors: np.ndarray, n_stripes: int, n_threads: int
+) -> np.ndarray: ...
