@@ -1,0 +1,133 @@
+# What a factorisation needs to know of each entry x with prediction p: its loss and its weight,
+# such that the loss has the derivative -weight * (x - p) in p.
+
+from libc.math cimport log, pow
+
+from elementary cimport absolute, at_most, exp_minus, log_one_plus, square_root
+from loss cimport Loss, loss_curvatures, loss_values, loss_weights, read_loss
+
+# The families, in the order of steadfit._solvers.nmf.noise.Family.
+cdef enum:
+    RESIDUAL, MIXTURE, DIVERGENCE
+
+cdef enum:
+    CHUNK = 512  # the most entries that one call below may take
+
+
+cdef struct Noise:
+    int family
+    Loss loss
+    double shape  # MIXTURE: of the inlier density; DIVERGENCE: beta
+    double floor  # DIVERGENCE: the least prediction
+    const double* odds  # MIXTURE: of being an outlier at zero residual, by bin of x
+    double inverse_width, last_bin
+
+
+cdef inline Noise read_noise(object noise) except *:
+    # From a Noise of steadfit._solvers.nmf.noise, which must outlive the result.
+    cdef Noise result
+    cdef const double[::1] odds = noise.odds
+    result.family, result.shape, result.floor = noise.family, noise.shape, noise.floor
+    result.loss = read_loss(noise.loss)
+    result.odds = &odds[0]
+    result.inverse_width, result.last_bin = 1 / noise.bin_width, odds.shape[0] - 1
+    return result
+
+
+cdef inline void _mixture(
+    const Noise* noise, const double* x, const double* r, double* weights, double* values,
+    Py_ssize_t n,
+) noexcept nogil:
+    # Inliers have the density f = exp(shape * (1 - u)), with u = sqrt(1 + r^2 / sigma^2). The loss
+    # is -log((f + odds) / (1 + odds)), and the weight is the chance of being an inlier, over u.
+    cdef double odds[CHUNK]
+    cdef double density[CHUNK]
+    cdef double inverse = 1 / noise.loss.sigma, shape = noise.shape
+    cdef double inverse_width = noise.inverse_width, last_bin = noise.last_bin, u
+    cdef Py_ssize_t i
+    for i in range(n):
+        odds[i] = noise.odds[<int>(x[i] * inverse_width if x[i] * inverse_width < last_bin
+                                   else last_bin)]
+    for i in range(n):
+        u = square_root(1 + at_most((r[i] * inverse) * (r[i] * inverse), 1e30))
+        density[i] = exp_minus(shape * (u - 1))
+        weights[i] = density[i] / ((density[i] + odds[i]) * u)
+    if values:
+        for i in range(n):
+            values[i] = log_one_plus((1 - density[i]) / (density[i] + odds[i]))
+
+
+cdef inline void kl_values(
+    const double* x, const double* p, double* values, Py_ssize_t n,
+) noexcept nogil:
+    # x log(x / p) - x + p, for p > 0
+    cdef double size
+    cdef Py_ssize_t i
+    for i in range(n):
+        size = log_one_plus(absolute(x[i] - p[i]) / at_most(x[i], p[i]) if x[i] > 0 else 0.0)
+        values[i] = x[i] * (size if x[i] > p[i] else -size) - (x[i] - p[i])
+
+
+cdef inline void _divergence(
+    double beta, const double* x, const double* p, double* weights, double* values, Py_ssize_t n,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if beta == 1:
+        for i in range(n):
+            weights[i] = 1 / p[i]
+        if values:
+            kl_values(x, p, values, n)
+        return
+    for i in range(n):
+        weights[i] = 1 / (p[i] * p[i]) if beta == 0 else pow(p[i], beta - 2)
+    if values and beta == 0:
+        for i in range(n):
+            values[i] = x[i] / p[i] - log(x[i] / p[i]) - 1 if x[i] > 0 else 0.0
+    elif values:
+        for i in range(n):
+            values[i] = weights[i] * p[i] * (p[i] / beta - x[i] / (beta - 1))
+            if x[i] > 0:
+                values[i] += pow(x[i], beta) / (beta * (beta - 1))
+
+
+cdef inline void weigh(
+    const Noise* noise, const double* x, double* p, double* r, double* weights, double* values,
+    Py_ssize_t n,
+) noexcept nogil:
+    # Fills r = x - p, the weights and, unless it is NULL, the values. May raise p to its floor.
+    cdef double floor = noise.floor
+    cdef Py_ssize_t i
+    if noise.family == DIVERGENCE:
+        for i in range(n):
+            p[i] = max(p[i], floor)
+    for i in range(n):
+        r[i] = x[i] - p[i]
+    if noise.family == DIVERGENCE:
+        _divergence(noise.shape, x, p, weights, values, n)
+    elif noise.family == MIXTURE:
+        _mixture(noise, x, r, weights, values, n)
+    else:
+        loss_weights(&noise.loss, r, weights, n)
+        if values:
+            loss_values(&noise.loss, r, values, n)
+
+
+cdef inline void sharpen(
+    const Noise* noise, const double* x, const double* p, const double* r, const double* weights,
+    double* given, Py_ssize_t n,
+) noexcept nogil:
+    # Turns the `given` weights of the entries, which `weights` includes, into second derivatives.
+    # These are kept above a small share of the weights, so that a Newton step exists.
+    cdef double second[CHUNK]
+    cdef double beta = noise.shape
+    cdef Py_ssize_t i
+    if noise.family == RESIDUAL:
+        loss_curvatures(&noise.loss, r, &second[0], n)
+        for i in range(n):
+            given[i] = max(second[i] * given[i], 0.01 * weights[i])
+    elif noise.family == DIVERGENCE:
+        for i in range(n):
+            given[i] = weights[i] * max((beta - 1) + (2 - beta) * x[i] / p[i], 0.01)
+    else:
+        for i in range(n):
+            given[i] = weights[i]

@@ -1,0 +1,15 @@
+import numpy as np
+
+def accumulate(
+    matrix: object,
+    bounds: np.ndarray,
+    factor: np.ndarray | None,
+    other: np.ndarray,
+    floor: float,
+    with_grams: bool,
+    with_losses: bool,
+    n_threads: int,
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]: ...
+def predict(
+    factor: np.ndarray, other: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray: ...

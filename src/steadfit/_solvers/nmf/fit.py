@@ -1,0 +1,137 @@
+"""A whole fit in memory: the start, the descent, and what is kept of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steadfit._solvers.nmf import starts
+from steadfit._solvers.nmf.iteration import Descent, descend
+from steadfit._solvers.nmf.matrix import Matrix
+from steadfit._solvers.nmf.model import Model, Settings, Units
+from steadfit._solvers.nmf.noise import SIGMAS, SQUARED, divergence
+from steadfit._solvers.nmf.objective import Objective
+from steadfit._solvers.nmf.resistant import resistant_start
+from steadfit._solvers.nmf.sample import Sample
+from steadfit._solvers.nmf.scales import EntryScale, GroupScale
+from steadfit._solvers.nmf.starts import Factors
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The factors are in the model's unit, and the curve in that of the data."""
+
+    W: Any
+    H: np.ndarray
+    model: Model
+    curve: np.ndarray
+    decrease: float
+
+
+def fit(
+    matrix: Matrix,
+    settings: Settings,
+    rng: np.random.Generator,
+    start: Factors | None = None,
+    tick: Callable[[], object] = lambda: None,
+) -> Fit:
+    """The best of `settings.n_init` runs. The first goes from `start`, if one is given."""
+    problem = _Problem(matrix, settings, rng)
+    best = problem.run(start, False, tick)
+    for _ in range(settings.n_init - 1):
+        rival = problem.run(None, True, tick)
+        # Each run has its own scale, so both are judged by the loss of the holder.
+        if best.objective.value(rival.W, rival.H) < best.objective.value(best.W, best.H):
+            best = rival
+    curve = problem.units.restore(best.curve)
+    return Fit(best.W, best.H, problem.model(best), curve, best.decrease)
+
+
+class _Problem:
+    def __init__(self, matrix: Matrix, settings: Settings, rng: np.random.Generator) -> None:
+        self.matrix, self.settings, self.rng = matrix, settings, rng
+        self.units = Units(settings.loss, settings.beta, matrix.unit, matrix.heaviest)
+        self.fixed = settings.fixed / np.sqrt(matrix.unit)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.draw(self.matrix, self.rng)
+
+    def run(self, start: Factors | None, again: bool, tick: Callable[[], object]) -> Descent:
+        settings = self.settings
+        noise = divergence(settings.beta) if settings.loss == "divergence" else SQUARED
+        on_W, on_H = map(self.units.convert, settings.penalties)
+        objective = Objective(self.matrix, noise, (on_W, on_H), settings.multiplies)
+        W, H, level = self._start(again) if start is None else (*start, np.inf)
+        W, H = starts.holding_fixed(W, H, self.fixed)
+        scale = self._scale(level)
+        return descend(
+            scale.begin(objective, W, H) if scale else objective,
+            W,
+            H,
+            max_iter=settings.max_iter,
+            tol=settings.tol,
+            extrapolated=not settings.multiplicative,
+            rescale=scale.update if scale else None,
+            tick=tick,
+        )
+
+    def _scale(self, level: float) -> EntryScale | GroupScale | None:
+        settings, unit = self.settings, self.matrix.unit
+        if settings.loss == "l21":
+            return GroupScale(settings.l21_axis, self.sample)
+        if settings.loss not in SIGMAS:
+            return None
+        sigma, cutoff = (size and size / unit for size in (settings.sigma, settings.cutoff))
+        return EntryScale(settings.loss, self.sample, sigma, cutoff, level)
+
+    def _start(self, again: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        """W, H, and their noise scale if it is known."""
+        settings, matrix, rank, rng = self.settings, self.matrix, self.settings.rank, self.rng
+        automatic, level = settings.init in (None, "custom"), np.inf
+        if automatic and settings.loss in SIGMAS:
+            W, H, level = resistant_start(matrix, self.sample, rank, self.fixed, rng)
+        elif automatic and (settings.loss == "l21" or not matrix.is_complete):
+            W, H = starts.central_factors(matrix, self.sample, rank, rng)
+        elif settings.init == "random" or again or rank > min(matrix.shape):
+            W, H = starts.random_factors(matrix, rank, rng)
+        else:
+            W, H = starts.singular_factors(matrix, rank, rng)
+        if share := starts.lift(settings.init, settings.multiplies):
+            jittered = settings.init == "nndsvdar"
+            W, H = (
+                starts.lifted(F, share * (rng.random(F.shape) if jittered else 1), F.mean(axis=0))
+                for F in (W, H)
+            )
+        if settings.shuffle:
+            order = np.arange(rank)
+            rng.shuffle(order[self.fixed.shape[1] :])
+            W, H = W.take(order, axis=1), H.take(order, axis=1)
+        return W, H, level
+
+    def model(self, best: Descent) -> Model:
+        settings, objective, W, H = self.settings, best.objective, best.W, best.H
+        model = Model(settings.loss, settings.beta, self.matrix.unit, *settings.penalties[0][:2])
+        if objective.groups:
+            axis, corner = objective.groups
+            weights = 1 / np.maximum(objective.norms(1, W, H), corner) if axis else None
+            return model._replace(sigma=corner, column_weights=weights)
+        if settings.loss not in SIGMAS:
+            return model
+        scale, guide = self.sample.scale(W, H), objective.noise
+        if settings.loss != "adaptive":
+            guide = EntryScale("adaptive", self.sample).mixture(W, H, scale)
+        # The mean row of W, which a few huge ones must not decide.
+        sizes = W @ H.sum(axis=0)
+        typical = W[sizes <= np.quantile(sizes, 0.9)].mean(axis=0)
+        _, sigma, cutoff = objective.noise.loss.kernel_arguments
+        return model._replace(
+            sigma=sigma,
+            cutoff=cutoff,
+            scale=scale,
+            widest=self.sample.scale(np.tile(typical, (len(W), 1)), H),
+            mixture=(guide.sigma, guide.odds, guide.bin_width),
+            typical=typical,
+        )

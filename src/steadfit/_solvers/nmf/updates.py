@@ -1,0 +1,237 @@
+"""Updates of one factor with the other held still. Every row of the factor is its own problem."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit import _kernels
+from steadfit._solvers.nmf.matrix import Matrix
+from steadfit._solvers.nmf.noise import Family, Noise
+
+SWEEPS = 6
+LEAST_ENTRY = 1e-20  # multiplicative updates stop here, short of the slow subnormal numbers
+
+
+class Penalty(NamedTuple):
+    """l1 * sum(x) + l2 * sum(x²) / 2 on a factor, whose first `n_fixed` columns never move."""
+
+    l1: float = 0.0
+    l2: float = 0.0
+    n_fixed: int = 0
+
+    def of_rows(self, factor: np.ndarray) -> np.ndarray | float:
+        if self.l1 == self.l2 == 0:
+            return 0.0
+        return self.l1 * factor.sum(axis=1) + self.l2 / 2 * row_dots(factor, factor)
+
+
+def row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)
+
+
+def sweep(
+    targets: np.ndarray,
+    gram: np.ndarray,
+    start: np.ndarray,
+    softness: np.ndarray,
+    penalty: Penalty,
+    n_sweeps: int = SWEEPS,
+) -> np.ndarray:
+    """Coordinate descent on x'Gx / 2 - t'x + softness * penalty, overwriting the targets t."""
+    with _kernels.parallel() as n_threads:
+        _kernels.nmf_steps.sweep(targets, gram, start, softness, penalty, n_sweeps, n_threads)
+    return targets
+
+
+def multiply(
+    above: np.ndarray,
+    below: np.ndarray,
+    start: np.ndarray,
+    softness: np.ndarray,
+    penalty: Penalty,
+    power: float = 1.0,
+) -> np.ndarray:
+    """start * (above / (below + softness * the penalty's gradient))^power, overwriting `above`."""
+    with _kernels.parallel() as n_threads:
+        _kernels.nmf_steps.multiply(
+            above, below, start, softness, penalty, power, LEAST_ENTRY, n_threads
+        )
+    return above
+
+
+@dataclass(frozen=True)
+class Half:
+    """The fit of the rows of `matrix` by the columns of `other`.
+
+    Row i weighs `row_weights[i]`, and column j `column_weights[j]`, on top of the entries' weights.
+    The losses that the updates return are those of `factor`, without these two or the penalty.
+    """
+
+    matrix: Matrix
+    noise: Noise
+    other: np.ndarray
+    penalty: Penalty
+    row_weights: np.ndarray | None = None
+    column_weights: np.ndarray | None = None
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        weights = self.column_weights
+        return self.other if weights is None else self.other * weights[:, None]
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return self.other.T @ self.basis
+
+    @cached_property
+    def softness(self) -> np.ndarray:
+        """How much the penalty counts in each row, beside a loss whose weights reach 1."""
+        softness = np.full(self.matrix.shape[0], self.noise.softness)
+        return softness if self.row_weights is None else softness / self.row_weights
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.noise.is_squared and self.matrix.is_complete
+
+    @property
+    def is_sparse_kl(self) -> bool:
+        return self.noise.is_kl and self.matrix.is_complete and self.matrix.is_sparse
+
+    def losses(self, factor: np.ndarray) -> np.ndarray:
+        """The loss of each row."""
+        if self.is_least_squares and self.matrix.is_sparse:
+            fitted = factor @ (self.other.T @ self.other) - 2 * (self.matrix @ self.other)
+            return np.maximum(self.matrix.row_squares + row_dots(factor, fitted), 0)
+        if self.is_sparse_kl:
+            return self._stored_sums(factor, with_losses=True)[2]
+        return self.matrix.accumulate(self.noise, "loss", factor, self.other)[2]
+
+    def descend(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+        """Coordinate descent on a quadratic that lies above the loss and touches it at `factor`.
+
+        No weight exceeds 1, so the Gram matrix of `other` bounds the curvature of every row.
+        """
+        if self.is_least_squares:
+            targets = self.matrix @ self.basis
+            loss = self._squared_loss(factor, targets, factor @ self.gram) if with_loss else 0.0
+        else:
+            targets, _, losses = self._sums("gradient", factor, with_loss)
+            targets += factor @ self.gram
+            loss = losses.sum() if with_loss else 0.0
+        return self.minimise(targets, factor, SWEEPS), loss
+
+    def descend_by_row(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+        """The same with each row's own weighted Gram matrix, for weights far below 1."""
+        moved, losses = self.row_steps(factor, "gram", np.ones(len(factor)), exact=False)
+        return moved, losses.sum()
+
+    def multiply(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+        """The multiplicative update."""
+        if self.is_least_squares:
+            above, below = self.matrix @ self.basis, factor @ self.gram
+            loss = self._squared_loss(factor, above, below) if with_loss else 0.0
+        else:
+            if self.is_sparse_kl:
+                above, _, losses = self._stored_sums(factor, with_losses=with_loss)
+                below = np.broadcast_to(self._column_sums, above.shape)
+            else:
+                above, below, losses = self._sums("ratio", factor, with_loss)
+            loss = losses.sum() if with_loss else 0.0
+        # Févotte and Idier's exponent keeps the update a descent for every beta.
+        beta = self.noise.shape if self.noise.family == Family.DIVERGENCE else 2
+        power = 1 / max(2 - beta, beta - 1, 1)
+        return multiply(above, below, factor, self.softness, self.penalty, power), loss
+
+    def minimise(
+        self,
+        targets: np.ndarray,
+        start: np.ndarray,
+        n_sweeps: int,
+        *,
+        exact: bool = False,
+        stiffness: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Minimise stiffness * (x'Gx / 2 - targets'x) plus the penalty, overwriting `targets`."""
+        softness = self.softness if stiffness is None else self.softness / stiffness
+        if not exact:
+            return sweep(targets, self.gram, start, softness, self.penalty, n_sweeps)
+        start = sweep(targets.copy(), self.gram, start, softness, self.penalty, n_sweeps)
+        with _kernels.parallel() as n_threads:
+            _kernels.nmf_steps.solve(
+                targets, self.gram[None], start, softness, self.penalty, 0, True, n_threads
+            )
+        return targets
+
+    def row_steps(
+        self, factor: np.ndarray, mode: str, stiffness: np.ndarray, exact: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A step on each row's own curvature times `stiffness`, and the losses before it."""
+        moved, losses = np.empty_like(factor), np.empty(len(factor))
+        rank = factor.shape[1]
+        for rows in self.matrix.batches(rank * rank):
+            start = factor[rows]
+            if self.is_sparse_kl:
+                descent, grams, losses[rows] = self._stored_sums(start, rows.start, True, True)
+                descent -= self._column_sums
+                self._damp(grams, start)
+            else:
+                descent, grams, losses[rows] = self._sums(mode, start, True, rows.start)
+            _kernels.nmf_steps.mirror(grams)
+            moved[rows] = descent / stiffness[rows, None] + (grams @ start[:, :, None])[:, :, 0]
+            softness = self.softness[rows] / stiffness[rows]
+            with _kernels.parallel() as n_threads:
+                _kernels.nmf_steps.solve(
+                    moved[rows], grams, start, softness, self.penalty, SWEEPS, exact, n_threads
+                )
+        return moved, losses
+
+    def _damp(self, grams: np.ndarray, start: np.ndarray) -> None:
+        # A row with fewer entries than components has a singular Hessian.
+        sums = self._column_sums
+        diagonal = np.arange(len(sums))
+        fitted = np.maximum(start @ sums, self.noise.floor)
+        grams[:, diagonal, diagonal] += 1e-3 * sums**2 / fitted[:, None]
+
+    def _sums(
+        self, mode: str, factor: np.ndarray, with_losses: bool, first_row: int = 0
+    ) -> tuple[np.ndarray, ...]:
+        return self.matrix.accumulate(
+            self.noise,
+            mode,
+            factor,
+            self.other,
+            self.basis,
+            first_row=first_row,
+            with_losses=with_losses,
+        )
+
+    def _stored_sums(
+        self,
+        factor: np.ndarray,
+        first_row: int = 0,
+        with_grams: bool = False,
+        with_losses: bool = False,
+    ) -> tuple[np.ndarray, ...]:
+        sums, grams, losses = self.matrix.accumulate_stored(
+            factor,
+            self.other,
+            self.noise.floor,
+            first_row=first_row,
+            with_grams=with_grams,
+            with_losses=with_losses,
+        )
+        if with_losses:
+            losses += factor @ self._column_sums
+        return sums, grams, losses
+
+    @cached_property
+    def _column_sums(self) -> np.ndarray:
+        return np.ones(len(self.other)) @ self.other
+
+    def _squared_loss(self, factor: np.ndarray, targets: np.ndarray, fitted: np.ndarray) -> float:
+        loss = (
+            self.matrix.row_squares.sum() - 2 * np.vdot(factor, targets) + np.vdot(factor, fitted)
+        )
+        return max(loss, 0.0)
