@@ -8,10 +8,13 @@ from libc.math cimport frexp, ldexp, sqrt
 from blas cimport gemm
 from interrupt cimport check_interrupt
 from table cimport (
-    TILE_ROWS, TILE_STRIDE, Table, add_gram, load_weighted_tile, open_table, row_start,
-    stored_column, stored_value, stripe_start,
+    TILE_ROWS, TILE_STRIDE, Table, add_gram, load_tile, load_weighted_tile, open_table,
+    row_start, stored_column, stored_value, stripe_start,
 )
 from vec cimport axpy
+
+cdef enum:
+    PILOT_ROWS = 15
 
 
 cdef struct Pass:
@@ -92,6 +95,42 @@ cdef inline Py_ssize_t _panel_start(
     return <Py_ssize_t>(width * sqrt(<double>panel / n_panels))
 
 
+def guess_units(view, const Py_ssize_t[::1] rows):
+    """Set the view's origin and scale from a few of the rows, and return the scale.
+
+    The origin is a median, and so one of the values: a constant column centres to exactly zero,
+    and a sparse one stays sparse. The view must come with origin 0 and scale 1.
+    """
+    cdef Table table = open_table(view)
+    cdef Py_ssize_t n = table.n_rows if rows is None else rows.shape[0]
+    cdef Py_ssize_t count = min(n, <Py_ssize_t>PILOT_ROWS), i, j, k
+    cdef Py_ssize_t picked[PILOT_ROWS]
+    cdef double[::1] origin = view.origin, inverse_scale = view.inverse_scale
+    cdef double[::1] tile = np.empty(table.width * TILE_STRIDE)
+    cdef double* values
+    cdef double size
+    cdef int exponent
+    result = np.empty(table.width - 1)
+    cdef double[::1] scale = result
+    for i in range(count):
+        k = n * i // count
+        picked[i] = k if rows is None else rows[k]
+    load_tile(&table, picked, 0, count, 0, table.width, &tile[0])
+    for j in range(1, table.width):
+        values = &tile[j * TILE_STRIDE]
+        for i in range(1, count):
+            for k in range(i, 0, -1):
+                values[k - 1], values[k] = (
+                    min(values[k - 1], values[k]), max(values[k - 1], values[k])
+                )
+        # Where only zeros were seen, a tiny scale keeps the squares of any later values above 0.
+        size = max(-values[0], values[count - 1])
+        frexp(size if 0 < size < 1e300 else 1e-90, &exponent)
+        origin[j], scale[j - 1] = values[count // 2], ldexp(1, max(exponent, -1000))
+        inverse_scale[j] = 1 / scale[j - 1]
+    return result
+
+
 def accumulate(
     view, const double[::1] weights, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] bounds,
     const Py_ssize_t[::1] filled, Py_ssize_t n_stripes, Py_ssize_t n_panels,
@@ -128,11 +167,11 @@ def accumulate(
     return result
 
 
-def centre(double[:, :, :] sums):
+def centre(double[:, :, :] sums, const double[::1] table_scale):
     """Add up one group's stripes, which are overwritten, and eliminate the column of ones.
 
-    Returns the means, the covariance matrix of the columns divided by `scale`, and `scale`: the
-    powers of two that bring its diagonal into [1/4, 1), or 1 for a constant column.
+    Returns the means and `scale`, both in the original units, and the covariance matrix of the
+    columns divided by `scale`: the powers of two that bring its diagonal into [1/4, 1).
     """
     cdef Py_ssize_t width = sums.shape[1], size = width - 1, stripe, i, j, block
     cdef double[::1] mean, scale, inverse = np.empty(size)
@@ -140,8 +179,8 @@ def centre(double[:, :, :] sums):
     cdef double variance, share, factor
     cdef const double* products
     cdef int exponent
-    result = np.empty(size), np.empty((size, size)), np.empty(size)
-    mean, covariance, scale = result
+    result = np.empty(size), np.empty(size), np.empty((size, size))
+    mean, scale, covariance = result
     with nogil:
         for stripe in range(1, sums.shape[0]):
             for j in range(width):
@@ -156,6 +195,9 @@ def centre(double[:, :, :] sums):
             factor = inverse[j] = 0 if variance <= 0 else 1 / scale[j]
             for i in range(j + 1):
                 covariance[j, i] = (products[i] * share - mean[i] * mean[j]) * inverse[i] * factor
+        for j in range(size):
+            mean[j] *= table_scale[j]
+            scale[j] *= table_scale[j]
         for block in range(0, size, 8):
             for j in range(block, size):
                 for i in range(block, min(block + 8, j)):

@@ -1,23 +1,67 @@
-"""Products with a shifted and scaled dense X of any layout and dtype, summed in float64."""
+"""Products with, and copies of, a shifted and scaled X of any layout and dtype, in float64."""
 
 import numpy as np
 
+from cython cimport floating
 from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy
 
 from blas cimport gemm
 from table cimport TILE_ROWS, TILE_STRIDE, Table, load_tile, open_table, stripe_start
-from vec cimport axpy, count_blocks, dot
+from vec cimport LANES, axpy, count_blocks, dot, sum_lanes
 
 cdef enum:
     CHUNK = 256  # columns in a tile
 
 
-cdef void _multiply_rows(
-    const Table* table, Py_ssize_t start, const double* vectors, Py_ssize_t n_vectors,
-    double* out, double* tile,
+cdef inline Py_ssize_t _useful_threads(const Table* table) noexcept nogil:
+    return 1 + table.n_rows * table.n_features // 50000
+
+
+cdef inline bint _has_long_rows(const Table* table) noexcept nogil:
+    # One vector times such rows is quicker straight from X than through a transposed tile.
+    return table.column_step == 1 and table.n_features >= LANES
+
+
+cdef inline double _row_times(
+    const floating* x, const double* origin, const double* vector, Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t count = min(<Py_ssize_t>TILE_ROWS, table.n_rows - start)
-    cdef Py_ssize_t p = table.n_features, chunk, first, size, j
+    cdef double lanes[LANES]
+    cdef double tail = 0
+    cdef Py_ssize_t block, j, k
+    for k in range(LANES):
+        lanes[k] = 0
+    for block in range(n // LANES):
+        for k in range(LANES):
+            j = block * LANES + k
+            lanes[k] += (x[j] - origin[j]) * vector[j]
+    for j in range(n - n % LANES, n):
+        tail += (x[j] - origin[j]) * vector[j]
+    return sum_lanes(&lanes[0]) + tail
+
+
+cdef inline void _add_row(
+    const floating* x, const double* origin, double factor, double* out, Py_ssize_t n,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] += (x[j] - origin[j]) * factor
+
+
+cdef void _multiply_rows(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, const double* vectors,
+    Py_ssize_t n_vectors, double* out, double* tile,
+) noexcept nogil:
+    cdef Py_ssize_t p = table.n_features, chunk, first, size, i, j
+    cdef const double* origin = table.origin + 1
+    if n_vectors == 1 and _has_long_rows(table):
+        for i in range(start, start + count):
+            first = i * table.row_step
+            if table.single:
+                out[i] = _row_times(<const float*>table.values + first, origin, vectors, p)
+            else:
+                out[i] = _row_times(<const double*>table.values + first, origin, vectors, p)
+        return
     for chunk in range(count_blocks(p, CHUNK)):
         first = chunk * CHUNK
         size = min(<Py_ssize_t>CHUNK, p - first)
@@ -31,18 +75,19 @@ cdef void _multiply_rows(
 
 
 def multiply(view, const double[:, ::1] vectors, int n_threads):
-    """Return Z @ vectors, Z being the X columns of the table."""
+    """Return (X - origin) @ vectors; the view's scale must be 1."""
     cdef Table table = open_table(view)
     if vectors.shape[0] != table.n_features:
         raise ValueError("there must be one coefficient for each column")
-    cdef Py_ssize_t n_tiles = count_blocks(table.n_rows, TILE_ROWS), k
-    n_threads = min(n_threads, n_tiles)
+    cdef Py_ssize_t step = TILE_ROWS if table.n_rows > 4 * TILE_ROWS else TILE_ROWS // 4, k
+    cdef Py_ssize_t n_tiles = count_blocks(table.n_rows, step)
+    n_threads = min(n_threads, n_tiles, _useful_threads(&table))
     result = np.zeros((table.n_rows, vectors.shape[1]))
     cdef double[:, ::1] out = result
     cdef double[:, ::1] tiles = np.empty((n_threads, min(CHUNK, table.n_features) * TILE_STRIDE))
     for k in prange(n_tiles, num_threads=n_threads, schedule="static", nogil=True):
-        _multiply_rows(&table, k * TILE_ROWS, &vectors[0, 0], vectors.shape[1], &out[0, 0],
-                       &tiles[threadid(), 0])
+        _multiply_rows(&table, k * step, min(step, table.n_rows - k * step), &vectors[0, 0],
+                       vectors.shape[1], &out[0, 0], &tiles[threadid(), 0])
     return result
 
 
@@ -51,6 +96,15 @@ cdef void _multiply_columns(
     const double* vectors, Py_ssize_t n_vectors, double* out, double* tile,
 ) noexcept nogil:
     cdef Py_ssize_t size = min(<Py_ssize_t>CHUNK, table.n_features - first), k, row, count, j
+    cdef const double* origin = table.origin + 1 + first
+    if n_vectors == 1 and _has_long_rows(table):
+        for row in range(start, stop):
+            k = row * table.row_step + first
+            if table.single:
+                _add_row(<const float*>table.values + k, origin, vectors[row], out + first, size)
+            else:
+                _add_row(<const double*>table.values + k, origin, vectors[row], out + first, size)
+        return
     for k in range(count_blocks(stop - start, TILE_ROWS)):
         row = start + k * TILE_ROWS
         count = min(<Py_ssize_t>TILE_ROWS, stop - row)
@@ -64,12 +118,12 @@ cdef void _multiply_columns(
 
 
 def multiply_transposed(view, const double[:, ::1] vectors, Py_ssize_t n_stripes, int n_threads):
-    """Return Z.T @ vectors for each stripe of rows, Z being the X columns of the table."""
+    """Return (X - origin).T @ vectors for each stripe of rows; the view's scale must be 1."""
     cdef Table table = open_table(view)
     if vectors.shape[0] != table.n_rows:
         raise ValueError("there must be one value for each row")
     cdef Py_ssize_t n_chunks = count_blocks(table.n_features, CHUNK), task, stripe
-    n_threads = min(n_threads, n_stripes * n_chunks)
+    n_threads = min(n_threads, n_stripes * n_chunks, _useful_threads(&table))
     result = np.zeros((n_stripes, table.n_features, vectors.shape[1]))
     cdef double[:, :, ::1] out = result
     cdef double[:, ::1] tiles = np.empty((n_threads, min(CHUNK, table.n_features) * TILE_STRIDE))
@@ -79,5 +133,43 @@ def multiply_transposed(view, const double[:, ::1] vectors, Py_ssize_t n_stripes
             &table, stripe_start(table.n_rows, stripe, n_stripes),
             stripe_start(table.n_rows, stripe + 1, n_stripes), task % n_chunks * CHUNK,
             &vectors[0, 0], vectors.shape[1], &out[stripe, 0, 0], &tiles[threadid(), 0],
+        )
+    return result
+
+
+cdef void _copy_stripe(
+    const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, double* out,
+    double* squares, double* tile,
+) noexcept nogil:
+    cdef Py_ssize_t size = min(<Py_ssize_t>CHUNK, table.n_features - first), count, j
+    cdef double* column
+    while start < stop:
+        count = min(<Py_ssize_t>TILE_ROWS, stop - start)
+        load_tile(table, NULL, start, count, 1 + first, 1 + first + size, tile)
+        for j in range(size):
+            column = tile + j * TILE_STRIDE
+            memcpy(out + (first + j) * table.n_rows + start, column, count * sizeof(double))
+            squares[first + j] += dot(column, column, count)
+        start += count
+
+
+def copy_columns(view, Py_ssize_t n_stripes, int n_threads):
+    """Return the table's X in Fortran order, and its columns' sums of squares by stripe."""
+    cdef Table table = open_table(view)
+    cdef Py_ssize_t n_chunks = count_blocks(table.n_features, CHUNK), task, stripe
+    n_threads = min(n_threads, n_stripes * n_chunks, _useful_threads(&table))
+    result = (
+        np.empty((table.n_rows, table.n_features), order="F"),
+        np.zeros((n_stripes, table.n_features)),
+    )
+    cdef double[::1, :] out = result[0]
+    cdef double[:, ::1] squares = result[1]
+    cdef double[:, ::1] tiles = np.empty((n_threads, min(CHUNK, table.n_features) * TILE_STRIDE))
+    for task in prange(n_stripes * n_chunks, num_threads=n_threads, schedule="static", nogil=True):
+        stripe = task // n_chunks
+        _copy_stripe(
+            &table, stripe_start(table.n_rows, stripe, n_stripes),
+            stripe_start(table.n_rows, stripe + 1, n_stripes), task % n_chunks * CHUNK,
+            &out[0, 0], &squares[stripe, 0], &tiles[threadid(), 0],
         )
     return result

@@ -1,7 +1,7 @@
 """Dask arrays as blocks of rows: map a function over the blocks and merge the results."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import dask
@@ -89,6 +89,9 @@ class Blocks(RowSource):
         if sample_weight is not None:
             self.weights = self._aligned(sample_weight, "sample_weight", 1)
         self._starts = np.cumsum([0, *self.X.chunks[0]]).tolist()
+        totals = self._weigh_blocks()
+        self._used = totals[:, 0].astype(int)
+        self.n_used, self.weight = int(self._used.sum()), float(totals[:, 1].sum())
 
     def _aligned(self, values: Any, name: str, max_dimensions: int) -> da.Array:
         values = by_rows(values, name) if is_lazy(values) else as_floats(values, name)
@@ -96,21 +99,12 @@ class Blocks(RowSource):
         chunks = (self.X.chunks[0], *values.shape[1:])
         return values.rechunk(chunks) if is_lazy(values) else da.from_array(values, chunks)
 
-    @cached_property
-    def _weight_totals(self) -> np.ndarray:
+    def _weigh_blocks(self) -> np.ndarray:
         """The number of rows in use and their weight, for each block."""
         if self.weights is None:
             return np.array([self.X.chunks[0]] * 2, dtype=float).T
         blocks = zip(self.weights.to_delayed(), self._starts, strict=False)
         return compute(dask.delayed(np.array)([dask.delayed(_weigh)(*block) for block in blocks]))
-
-    @property
-    def n_used(self) -> int:
-        return int(self._weight_totals[:, 0].sum())
-
-    @property
-    def weight(self) -> float:
-        return float(self._weight_totals[:, 1].sum())
 
     def map(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
         """``function(block, *args)`` for each block with a row in use, not yet computed."""
@@ -122,7 +116,7 @@ class Blocks(RowSource):
             else a.to_delayed(optimize_graph=False).ravel()
             for a in (self.X, self.y, self.weights)
         ]
-        used = self._weight_totals[:, 0].astype(int)
+        used = self._used
         blocks = zip(*parts, self._starts, (np.cumsum(used) - used).tolist(), strict=False)
         return [
             dask.delayed(_run)(call, *block) for n, block in zip(used, blocks, strict=True) if n
@@ -130,6 +124,9 @@ class Blocks(RowSource):
 
     def reduce(self, function: Callable[..., Result], *args: Any) -> Result:
         return compute(add_up(self.map(function, *args)))
+
+    def gather(self, finish: Callable[[Any], Result], function: Callable, *args: Any) -> Result:
+        return compute(dask.delayed(finish)(add_up(self.map(function, *args))))
 
     def on_sample(
         self, size: int, seed: int, function: Callable[..., Result], *args: Any

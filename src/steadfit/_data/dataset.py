@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,16 +33,14 @@ class RowSource(Source):
     """Rows that can be read again, in memory or in the blocks of a Dask array."""
 
     n_rows: int
+    n_used: int
+    """The number of rows with positive weight."""
+    weight: float
+    """The sum of the weights."""
 
-    @property
     @abstractmethod
-    def n_used(self) -> int:
-        """The number of rows with positive weight."""
-
-    @property
-    @abstractmethod
-    def weight(self) -> float:
-        """The sum of the weights."""
+    def gather(self, finish: Callable[[Any], Result], function: Callable, *args: Any) -> Result:
+        """``finish(reduce(function, *args))``, run where the rows are: only its result travels."""
 
     @abstractmethod
     def reduce(self, function: Callable[..., Result], *args: Any) -> Result:
@@ -85,6 +82,8 @@ class Dataset(RowSource):
         self.flat = y.ndim == 1
         self.targets = y[:, None] if self.flat else y
         self.n_targets = self.targets.shape[1]
+        self.n_used = self.n_rows if weights is None else int(np.count_nonzero(weights))
+        self.weight = float(self.n_rows if weights is None else weights.sum())
 
     @classmethod
     def from_input(
@@ -101,14 +100,6 @@ class Dataset(RowSource):
         weights = [part.weights for part in parts if part.weights is not None]
         y = np.concatenate([part.y for part in parts])
         return cls(Design(X, parts[0].names), y, np.concatenate(weights) if weights else None)
-
-    @cached_property
-    def n_used(self) -> int:
-        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
-
-    @cached_property
-    def weight(self) -> float:
-        return float(self.n_rows if self.weights is None else self.weights.sum())
 
     @property
     def used_rows(self) -> np.ndarray:
@@ -143,6 +134,9 @@ class Dataset(RowSource):
 
     def reduce(self, function: Callable[..., Result], *args: Any) -> Result:
         return function(self, *args)
+
+    def gather(self, finish: Callable[[Any], Result], function: Callable, *args: Any) -> Result:
+        return finish(function(self, *args))
 
     def on_sample(
         self, size: int, seed: int, function: Callable[..., Result], *args: Any

@@ -106,6 +106,8 @@ class Design:
         if self.is_sparse:
             product = self.matrix @ coefs
             return product if self.shift is None else product - self.shift @ coefs
+        if coefs.size == 0:
+            return np.empty((self.n_rows, 0))
         with _kernels.parallel() as n_threads:
             product = _kernels.products.multiply(self.view(), _columns(coefs), n_threads)
         return product.reshape(self.n_rows, *coefs.shape[1:])
@@ -117,6 +119,8 @@ class Design:
             if self.shift is None:
                 return product
             return product - np.multiply.outer(self.shift, values.sum(axis=0))
+        if values.size == 0:
+            return np.empty((self.n_features, 0))
         vectors = _columns(values)
         n_stripes = count_stripes(self.n_rows, max(1024, 16 * vectors.shape[1]))
         with _kernels.parallel() as n_threads:

@@ -1,5 +1,6 @@
 """From what users hold to float arrays, or to an error that names the cause."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,10 @@ def column_label(names: np.ndarray | None, index: int) -> str:
 
 def check_matrix(X: Any, name: str = "X") -> Matrix:
     """Return `X` as a `Matrix`, without a copy where it is one. Missing values become NaN."""
-    matrix = X if sp.issparse(X) else as_floats(X, name)
+    is_sparse = sp.issparse(X)
+    matrix = X if is_sparse else as_floats(X, name)
     check_shape(matrix.shape, name)
-    return _check_sparse(matrix, name) if sp.issparse(matrix) else matrix
+    return _check_sparse(matrix, name) if is_sparse else matrix
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -163,7 +165,7 @@ def require_finite(
 ) -> None:
     """Raise an error that locates the first NaN or infinity, if there is one."""
     stored = values.data if sp.issparse(values) else values
-    if stored.size == 0 or (np.isfinite(stored.min()) and np.isfinite(stored.max())):
+    if stored.size == 0 or (math.isfinite(stored.min()) and math.isfinite(stored.max())):
         return
     bad = np.isinf(stored) if allow_nan else ~np.isfinite(stored)
     if not bad.any():

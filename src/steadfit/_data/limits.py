@@ -8,7 +8,7 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 
     Linux and macOS grant such a request and kill the process later; Windows refuses it itself.
     """
-    if os.name != "posix":
+    if n_bytes < 2**28 or os.name != "posix":
         return
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if n_bytes > available:

@@ -131,18 +131,18 @@ class Moments:
     __add__ = merge
 
     def mean_squared_error(
-        self, coefs: np.ndarray, intercepts: np.ndarray | float, target: int = 0
+        self, coefs: np.ndarray, intercepts: np.ndarray | float, target: int = 0, unit: float = 1.0
     ) -> np.ndarray:
-        """The weighted mean of (y − intercept − X @ coef)², for each column of `coefs`."""
+        """The weighted mean of ((y − intercept − X @ coef) / unit)², for each column of `coefs`."""
         p = self.n_features
         coefs = np.asarray(coefs, dtype=np.float64)
         directions = np.zeros((len(self.scale), coefs.size // p))
         directions[:p], directions[p + target] = -coefs.reshape(p, -1), 1
         bias = (self.origin @ directions - intercepts) + self.offset @ directions
-        directions *= np.where(self.spread > 0, self.scale, 0)[:, None]
+        directions *= np.where(self.spread > 0, self.scale, 0)[:, None] / unit
         product = self.matrix @ directions
         variance = np.einsum("ij,ij->j", product, product if self.triangular else directions)
-        return (np.maximum(variance, 0) + bias**2).reshape(coefs.shape[1:])
+        return (np.maximum(variance, 0) + (bias / unit) ** 2).reshape(coefs.shape[1:])
 
 
 def _combine(parts: list[tuple[Moments, float]], row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

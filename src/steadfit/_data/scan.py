@@ -1,6 +1,7 @@
 """The pass over rows in memory that gives their means and their centred second moments."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from steadfit._data.design import Design, TableView, count_stripes
 from steadfit._data.limits import require_memory
 from steadfit._data.triangles import power_of_two, triangularise
 
-_PILOT_ROWS = 15
 _MAX_OFFSET = 16  # scales from origin to mean; centring loses the square of this in accuracy
 _WORK_PER_ROUND = 1e10  # multiplications between polls for Ctrl-C
 
@@ -36,8 +36,8 @@ class Scanner:
 
     def grams(self, groups: Sequence[Rows]) -> list[Scan]:
         """The Gram form of each group of rows, in one pass."""
-        origin, scale = self._guess(max(groups, key=self._count))
-        scans = self._gram_pass(groups, origin, scale)
+        view, scale = self._guess(max(groups, key=self._count))
+        scans = self._gram_pass(groups, view, scale)
         if len(groups) == 1:
             return [self._settle(scans[0], groups[0], scale, triangular=False)]
         return [
@@ -47,24 +47,20 @@ class Scanner:
 
     def triangle(self, rows: Rows) -> Scan:
         """The triangular form of one group of rows."""
-        origin, scale = self._guess(rows)
-        return self._settle(self._triangle_pass(rows, origin, scale), rows, scale, triangular=True)
+        view, scale = self._guess(rows)
+        return self._settle(self._triangle_pass(rows, view, scale), rows, scale, triangular=True)
 
     def _count(self, rows: Rows) -> int:
         return self.design.n_rows if rows is None else len(rows)
 
-    def _guess(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        # A median of a few rows is one of the values, so constant columns centre to exactly zero
-        # and sparse ones stay sparse.
-        pilot = slice(None, None, self._count(rows) // _PILOT_ROWS + 1 | 1)
-        picked = pilot if rows is None else rows[pilot]
-        X = self.design.by_rows[picked]
-        X = X.toarray() if self.design.is_sparse else X
-        values = np.concatenate([X, self.targets[picked]], axis=1, dtype=np.float64)
-        values.sort(axis=0)
-        # Where only zeros were seen, a tiny scale keeps the squares of any later values above 0.
-        size = np.maximum(-values[0], values[-1])
-        return values[len(values) // 2], power_of_two(np.where(size > 0, size, 2.0**-300))
+    def _guess(self, rows: Rows) -> tuple[TableView, np.ndarray]:
+        require_memory(
+            24.0 * self.width**2,
+            f"the Gram matrix of {self.design.n_features:,} columns",
+            "use fewer columns",
+        )
+        view = self.design.view(self.targets)
+        return view, _kernels.moments.guess_units(view, rows)
 
     def _settle(self, scan: Scan, rows: Rows, scale: np.ndarray, triangular: bool) -> Scan:
         for _ in range(3):
@@ -76,10 +72,11 @@ class Scanner:
             else:
                 self.design.require_finite()
                 scale = power_of_two(self._largest(rows))
+            view = self.design.view(self.targets, origin, scale)
             if triangular:
-                scan = self._triangle_pass(rows, origin, scale)
+                scan = self._triangle_pass(rows, view, scale)
             else:
-                scan = self._gram_pass([rows], origin, scale)[0]
+                scan = self._gram_pass([rows], view, scale)[0]
         if not _is_finite(scan):
             raise ValueError("X, y or sample_weight holds values too large for float64 sums")
         return scan
@@ -93,11 +90,7 @@ class Scanner:
 
     def _plan(self, n_rows: int, n_groups: int) -> tuple[int, int]:
         # Each stripe has sums of its own: together they stay under 1/24 of a float64 X.
-        require_memory(
-            24.0 * n_groups * self.width**2,
-            f"the Gram matrix of {self.design.n_features:,} columns",
-            "use fewer columns",
-        )
+        require_memory(24.0 * n_groups * self.width**2, "the folds' Gram matrices", "use fewer")
         n_stripes = count_stripes(n_rows, max(24 * self.width * n_groups, 1024))
         n_rounds = int(n_rows * self.width * (self.width + 100) / _WORK_PER_ROUND) + 1
         return n_stripes, n_rounds
@@ -111,17 +104,15 @@ class Scanner:
         per_row = view.matrix.nnz / self.design.n_rows + filled.sum()
         return np.flatnonzero(filled) if 5 * per_row < self.width else None
 
-    def _gram_pass(
-        self, groups: Sequence[Rows], origin: np.ndarray, scale: np.ndarray
-    ) -> list[Scan]:
-        view = self.design.view(self.targets, origin, scale)
-        bounds = np.array([0, *map(self._count, groups)], dtype=np.intp).cumsum()
+    def _gram_pass(self, groups: Sequence[Rows], view: TableView, scale: np.ndarray) -> list[Scan]:
+        ends = list(accumulate(map(self._count, groups), initial=0))
+        bounds = np.array(ends, dtype=np.intp)
         rows = groups[0] if len(groups) == 1 else np.concatenate(groups)  # type: ignore[arg-type]
-        n_stripes, n_rounds = self._plan(int(bounds[-1]), len(groups))
+        n_stripes, n_rounds = self._plan(ends[-1], len(groups))
         filled = self._filled_columns(view)
         n_panels = 1
-        if filled is None and n_stripes < 4:
-            n_panels = count_stripes(min(self.width / 64, bounds[-1] / 64), n_stripes)
+        if filled is None and n_stripes < 4 and self.width >= 128:
+            n_panels = count_stripes(min(self.width / 64, ends[-1] / 64), n_stripes)
             n_panels = min(n_panels, max(2 // n_stripes, self.width // 512 * 2))
         elif filled is not None:
             n_rounds = int(view.matrix.nnz**2 / self.design.n_rows * 30 / _WORK_PER_ROUND) + 1
@@ -129,12 +120,10 @@ class Scanner:
             sums = _kernels.moments.accumulate(
                 view, self.weights, rows, bounds, filled, n_stripes, n_panels, n_rounds, n_threads
             )
-        centred = (_kernels.moments.centre(sums[:, group]) for group in range(len(groups)))
-        with np.errstate(all="ignore"):
-            return [Scan(origin, mean * scale, unit * scale, cov) for mean, cov, unit in centred]
+        origin, centre = view.origin[1:], _kernels.moments.centre
+        return [Scan(origin, *centre(sums[:, group], scale)) for group in range(len(groups))]
 
-    def _triangle_pass(self, rows: Rows, origin: np.ndarray, scale: np.ndarray) -> Scan:
-        view = self.design.view(self.targets, origin, scale)
+    def _triangle_pass(self, rows: Rows, view: TableView, scale: np.ndarray) -> Scan:
         n_stripes, n_rounds = self._plan(self._count(rows), 1)
         if self._count(rows) >= max(4 * self.width, 2**17 / self.width):
             n_stripes = max(n_stripes, 2)
@@ -147,7 +136,7 @@ class Scanner:
             # Projecting off the column of ones is centring.
             factor = factor / factor[0, 0]
             unit = power_of_two(np.linalg.norm(factor[1:, 1:], axis=0))
-            return Scan(origin, factor[0, 1:] * scale, unit * scale, factor[1:, 1:] / unit)
+            return Scan(view.origin[1:], factor[0, 1:] * scale, unit * scale, factor[1:, 1:] / unit)
 
 
 def _is_finite(scan: Scan) -> bool:
@@ -156,11 +145,11 @@ def _is_finite(scan: Scan) -> bool:
 
 def _is_far(scan: Scan) -> np.ndarray:
     """The columns whose mean is too far from the origin, compared with their spread."""
-    varies = scan.matrix.diagonal() != 0
-    if not varies.all():
-        varies = scan.matrix.any(axis=0)
-    return abs(scan.offset) / _MAX_OFFSET > scan.scale * varies
+    return abs(scan.offset) / _MAX_OFFSET > scan.scale * scan.matrix.any(axis=0)
 
 
 def _is_sound(scan: Scan) -> bool:
+    diagonal = scan.matrix.diagonal()
+    if ((abs(scan.offset) / _MAX_OFFSET <= scan.scale) & (diagonal > 0) & (diagonal < 2)).all():
+        return True
     return _is_finite(scan) and not _is_far(scan).any()

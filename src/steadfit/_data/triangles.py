@@ -39,14 +39,12 @@ def cholesky(gram: np.ndarray, max_condition: float) -> np.ndarray | None:
 
     Zero columns give zero rows and are left out of the condition number of R, which is estimated.
     """
-    zero = np.flatnonzero(gram.diagonal() == 0)
-    factor = np.array(gram.T, order="F")
-    factor[zero, zero] = 1
-    factor, failed = lapack.dpotrf(factor, overwrite_a=True)
-    if failed or lapack.dpocon(factor, 1.0)[0] * max_condition**2 < 1:
-        return None
-    factor[zero, zero] = 0
-    return factor
+    if np.count_nonzero(gram.diagonal()) < len(gram):
+        filler = np.diag(gram.diagonal() == 0)
+        factor = cholesky(gram + filler, max_condition)
+        return None if factor is None else factor - filler
+    factor, failed = lapack.dpotrf(gram.T)
+    return None if failed or lapack.dpocon(factor, 1.0)[0] * max_condition**2 < 1 else factor
 
 
 def square_root(gram: np.ndarray) -> np.ndarray:

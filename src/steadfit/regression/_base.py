@@ -93,7 +93,7 @@ class LinearModel(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Return ``X @ coef_.T + intercept_`` in float64; lazily, for a Dask array."""
         if not is_lazy(X):
-            return _predict(self._read_design(X), self.coef_, self.intercept_)
+            return self._predict(self._read_design(X))
         from steadfit._data.blocks import map_rows
 
         self._require_fitted()
@@ -101,6 +101,9 @@ class LinearModel(RegressorMixin, Estimator):
         prediction = map_rows(function, X, self.coef_.shape[:-1])
         self._check_columns(X, X.shape[1])
         return prediction
+
+    def _predict(self, design: Design) -> np.ndarray:
+        return _predict(design, self.coef_, self.intercept_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
