@@ -8,6 +8,7 @@ from typing import Any
 from steadfit import losses as losses
 from steadfit._config import show_config as show_config
 from steadfit._data.moments import Moments as Moments
+from steadfit.exceptions import RankWarning as RankWarning
 
 
 def __getattr__(name: str) -> Any:
