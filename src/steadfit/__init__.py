@@ -18,5 +18,5 @@ def __getattr__(name: str) -> Any:
             if f'"{name}"' in (folder / f"{found.name}.py").read_text():
                 module = import_module(f"steadfit.{package}.{found.name}")
                 if name in getattr(module, "__all__", ()):
-                    return getattr(module, name)
+                    return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'steadfit' has no attribute {name!r}")

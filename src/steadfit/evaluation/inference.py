@@ -13,7 +13,6 @@ from steadfit.evaluation.coefficients import FTest
 __all__ = ["Influence"]
 
 _ENTRIES_AT_A_TIME = 2**19
-_ESTIMABLE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +71,7 @@ class Inference:
         loadings = np.zeros((1 + p, 1 + factor.rank))
         loadings[0, 0], loadings[0, 1:] = self.fit_intercept, -factor.x_mean @ self._whitener
         loadings[1:, 1:] = self._whitener
-        kept, mean = factor.independent, factor.x_mean / factor.scale
-        loadings[1 + factor.dependent] = np.nan
-        loadings[1 + kept[(abs(factor.coupling) > _ESTIMABLE).any(axis=1)]] = np.nan
-        gap = mean[factor.dependent] - mean[kept] @ factor.coupling
-        if (abs(gap) > _ESTIMABLE * (1 + abs(mean[kept]) @ abs(factor.coupling))).any():
-            loadings[0] = np.nan
+        loadings[~factor.estimable] = np.nan
         return loadings
 
     def stderr(self) -> np.ndarray:

@@ -10,10 +10,13 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from steadfit._data.arguments import check_flag
-from steadfit._data.dataset import Dataset, RowSource, Summarised
+from steadfit._data.dataset import Dataset, RowSource, Source, Summarised
 from steadfit._data.design import Design
-from steadfit._data.inputs import is_lazy
+from steadfit._data.inputs import column_label, is_lazy
 from steadfit._estimator import Estimator
+from steadfit.exceptions import RankWarning
+
+_NAMES_IN_WARNING = 10
 
 
 def read_data(X: Any, y: Any, sample_weight: Any = None) -> RowSource:
@@ -37,6 +40,23 @@ def linear_attributes(coefs: np.ndarray, intercepts: np.ndarray, flat: bool) -> 
     if flat:
         return {"coef_": np.ascontiguousarray(coefs[:, 0]), "intercept_": float(intercepts[0])}
     return {"coef_": np.ascontiguousarray(coefs.T), "intercept_": intercepts}
+
+
+def warn_of_rank(
+    data: Source, fit_intercept: bool, dependent: np.ndarray | None, advice: str = ""
+) -> None:
+    """From `_fit`: name the dependent columns, or with None say that the rows are too few."""
+    message = f"X has {data.n_features} columns but "
+    if dependent is None:
+        message += "too few rows, so the columns all depend on each other."
+    else:
+        shown, more = np.split(dependent, [_NAMES_IN_WARNING])
+        message += f"rank {data.n_features - len(dependent)}. Dependent on earlier columns"
+        message += " and the intercept: " if fit_intercept else ": "
+        message += ", ".join(column_label(data.names, j) for j in shown)
+        message += f" and {len(more)} more." if len(more) else "."
+    message += " The coefficients are those of minimum norm; drop columns, or add a penalty."
+    warnings.warn(message + advice, RankWarning, stacklevel=4)
 
 
 class LinearModel(RegressorMixin, Estimator):

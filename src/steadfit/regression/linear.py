@@ -8,19 +8,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from steadfit._data.arguments import check_choice, check_flag, check_integer, check_number
 from steadfit._data.dataset import Source
-from steadfit._data.inputs import column_label
 from steadfit._solvers.least_squares.descent import descend
 from steadfit._solvers.least_squares.factor import factor_data
 from steadfit._solvers.least_squares.ordinary import MAX_ITER, TOL, solve_least_squares
 from steadfit._solvers.least_squares.positive import solve_positive
 from steadfit._solvers.least_squares.solution import Solution
-from steadfit.exceptions import RankWarning
-from steadfit.regression._base import StreamingModel, linear_attributes
+from steadfit.regression._base import StreamingModel, linear_attributes, warn_of_rank
 from steadfit.regression._inference import InferenceMixin
 
 __all__ = ["LinearRegression"]
 
-_NAMES_IN_WARNING = 10
+_NORMAL_ADVICE = ' The normal equations resolve 7 digits, and solver="auto" resolves 13.'
 
 
 class LinearRegression(InferenceMixin, StreamingModel):
@@ -105,7 +103,8 @@ class LinearRegression(InferenceMixin, StreamingModel):
         solution = self._solve(data)
         rank = getattr(data, "n_used", np.inf) if solution.rank is None else solution.rank
         if rank < data.n_features and not self.positive:
-            warnings.warn(self._describe_rank(data, solution), RankWarning, stacklevel=3)
+            advice = _NORMAL_ADVICE if self.solver == "normal" else ""
+            warn_of_rank(data, self.fit_intercept, solution.dependent, advice)
         warn_if_unconverged(solution)
         fitted = linear_attributes(solution.coefs, solution.intercepts, data.flat) | {
             "rank_": solution.rank,
@@ -135,21 +134,6 @@ class LinearRegression(InferenceMixin, StreamingModel):
         if solver == "gradient":
             return descend(factor_data(data, self.fit_intercept), self.learning_rate, max_iter, tol)
         return solve_least_squares(data, self.fit_intercept, solver, max_iter, tol)
-
-    def _describe_rank(self, data: Source, solution: Solution) -> str:
-        message = f"X has {data.n_features} columns but "
-        if solution.dependent is None:
-            message += "too few rows, so the columns all depend on each other."
-        else:
-            shown, more = np.split(solution.dependent, [_NAMES_IN_WARNING])
-            names = ", ".join(column_label(data.names, j) for j in shown)
-            message += f"rank {solution.rank}. Dependent on earlier columns"
-            message += f"{' and the intercept' * self.fit_intercept}: {names}"
-            message += f" and {len(more)} more." if len(more) else "."
-        message += " The coefficients are those of minimum norm; drop columns, or use Ridge."
-        if self.solver == "normal":
-            message += ' The normal equations resolve 7 digits, and solver="auto" resolves 13.'
-        return message
 
 
 def warn_if_unconverged(solution: Solution) -> None:

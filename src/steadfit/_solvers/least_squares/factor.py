@@ -67,6 +67,16 @@ class Factor:
         coupling[abs(coupling) <= self.noise[self.dependent]] = 0
         return coupling
 
+    @property
+    def estimable(self) -> np.ndarray:
+        """Which of the intercept and the slopes are the same in every least-squares solution."""
+        kept, mean, sizes = self.independent, self.x_mean / self.scale, abs(self.coupling)
+        gap = abs(mean[self.dependent] - mean[kept] @ self.coupling)
+        estimable = np.zeros(1 + len(self.scale), dtype=bool)
+        estimable[0] = (gap <= _GRAM_NOISE * (1 + abs(mean[kept]) @ sizes)).all()
+        estimable[1 + kept] = (sizes <= _GRAM_NOISE).all(axis=1)
+        return estimable
+
     def minimum_norm(self, basic: np.ndarray) -> np.ndarray:
         """The shortest coefficients that predict like `basic`, those of the independent columns."""
         if self.rank == len(self.scale):
