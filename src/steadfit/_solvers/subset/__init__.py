@@ -1,0 +1,1 @@
+"""Exact best-subset selection over a triangular factor of [X y]."""
