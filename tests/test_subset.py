@@ -227,6 +227,12 @@ def test_no_time_at_all_still_gives_a_model(size, groups):
     assert "gap" in model.summary().columns
 
 
+def test_kept_constant_column_does_not_use_up_the_rank():
+    X, y = sparse_signal(p=4)
+    X[:, 1] = 3
+    assert chosen(BestSubset(keep=[1]).fit(X, y)) == [0, 1, 2, 3]
+
+
 def test_every_column_kept():
     X, y = sparse_signal()
     model = BestSubset(keep=np.ones(8, dtype=bool), time_limit=0).fit(X, y)

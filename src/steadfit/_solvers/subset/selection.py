@@ -84,8 +84,10 @@ def _sizes_to_search(problem: Problem, layout: Layout, request: Request, n: floa
 
 def _useful_sizes(problem: Problem, layout: Layout) -> np.ndarray:
     """Single columns reach the full fit at the rank. Overlapping groups may need more."""
-    sizes = layout.sizes
-    return sizes if layout.grouped else sizes[sizes <= max(problem.rank, sizes[0])]
+    if layout.grouped:
+        return layout.sizes
+    kept_rank = np.count_nonzero(problem.columns[problem.independent(layout.kept)].any(axis=1))
+    return layout.sizes[: max(problem.rank - kept_rank, 0) + 1]
 
 
 def _require_size(size: int, sizes: np.ndarray) -> None:
