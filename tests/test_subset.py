@@ -274,11 +274,11 @@ def test_interrupt_leaves_the_earlier_fit(request):
     assert model.n_features_in_ == 8
 
 
-@pytest.mark.parametrize("time_limit", [30, 0, None])
-@pytest.mark.filterwarnings("ignore:BestSubset reached")
-def test_verbose_shows_the_gap(capsys, time_limit):
-    BestSubset(verbose=True, time_limit=time_limit).fit(*sparse_signal())
-    assert "gap " in capsys.readouterr().err
+def test_verbose_counts_the_seconds(capsys):
+    with pytest.warns(ConvergenceWarning):
+        BestSubset("cp", verbose=True, time_limit=1.5).fit(*sparse_signal(300, 120))
+    assert "1/2" in capsys.readouterr().err
+    assert BestSubset(verbose=True, time_limit=None).fit(*sparse_signal()).optimal_
 
 
 @pytest.mark.parametrize("size", ["bic", "cv"])

@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_flag, check_integer, check_number
 from steadfit._data.dataset import RowSource
-from steadfit._solvers.subset.budget import time_budget
+from steadfit._progress import progress
+from steadfit._solvers.subset.budget import Budget
 from steadfit._solvers.subset.factors import read_factors
 from steadfit._solvers.subset.selection import Request, Selection, held_out_errors, select
 from steadfit.evaluation.cv_result import RULES, CVResult
@@ -88,7 +89,7 @@ class BestSubset(LinearModel):
     random_state : int, Generator, RandomState or None, default=0
         Shuffles the folds.
     verbose : bool, default=False
-        Show the time used and the remaining gap.
+        Show a progress bar of the seconds used.
 
     Attributes
     ----------
@@ -166,10 +167,12 @@ class BestSubset(LinearModel):
 
     def _fit(self, data: RowSource) -> dict[str, Any]:
         request, seconds = self._request(data), self._seconds()
-        rule, verbose = check_choice("rule", self.rule, RULES), bool(self.verbose)
+        rule = check_choice("rule", self.rule, RULES)
         folds = make_folds(self.cv, data, self.random_state) if request.size == "cv" else None
         factors = read_factors(data, folds)
-        with _kernels.parallel(), time_budget(seconds, 1 + len(factors.test), verbose) as budget:
+        total = math.ceil(seconds) if math.isfinite(seconds) else None
+        with _kernels.parallel(), progress(self.verbose, total, "s") as count:
+            budget = Budget(seconds, 1 + len(factors.test), count)
             selection = select(factors.total, request, budget)
             if folds is None:
                 return _attributes(selection, request, _choose(selection, request.size), 0.0)

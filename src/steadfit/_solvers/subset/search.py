@@ -67,11 +67,11 @@ def search(
     layout: Layout,
     goal: Goal,
     deadline: float,
-    report: Callable[[float], None] | None = None,
+    tick: Callable[[], None],
 ) -> Outcome:
     """The subsets of the goal; the best found, if the deadline comes.
 
-    `report` is told the remaining gap after each round.
+    `tick` is called after each round.
     """
     with _kernels.parallel() as n_threads:
         tree = _Tree(problem, layout, goal, n_threads)
@@ -83,8 +83,7 @@ def search(
             tree.put_small_sizes_first()
         while tree.is_open and monotonic() < deadline:
             tree.advance()
-            if report is not None:
-                report(float(tree.gaps().max()))
+            tick()
         return tree.results()
 
 
@@ -195,7 +194,7 @@ class _Tree:
         columns = (mask.nonzero()[0] for mask in masks)
         return list(zip(sizes.tolist(), columns, rss[sizes, places].tolist(), strict=True))
 
-    def gaps(self) -> np.ndarray:
+    def _gaps(self) -> np.ndarray:
         """[size]: the fraction by which the RSS in an open node might be under the limit."""
         limit = self.kernel.limit
         gaps = np.zeros(len(limit))
@@ -210,7 +209,7 @@ class _Tree:
         return gaps
 
     def results(self) -> Outcome:
-        gaps = self.gaps()
+        gaps = self._gaps()
         by_size: dict[int, list[Found]] = {}
         for size, columns, rss in self._records():
             by_size.setdefault(size, []).append(Found(columns, rss, float(gaps[size])))
