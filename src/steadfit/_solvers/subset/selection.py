@@ -86,7 +86,7 @@ def _useful_sizes(problem: Problem, layout: Layout) -> np.ndarray:
     """Single columns reach the full fit at the rank. Overlapping groups may need more."""
     if layout.grouped:
         return layout.sizes
-    kept_rank = np.count_nonzero(problem.columns[problem.independent(layout.kept)].any(axis=1))
+    kept_rank = int(problem.columns[problem.independent(layout.kept)].any(axis=1).sum())
     return layout.sizes[: max(problem.rank - kept_rank, 0) + 1]
 
 
