@@ -1,0 +1,57 @@
+"""Fits with the squared, absolute, Huber and hypersurface losses, whose start affects only speed."""
+
+import numpy as np
+
+from steadfit._solvers.robust.absolute import fit_absolute
+from steadfit._solvers.robust.descent import Estimate, minimise
+from steadfit._solvers.robust.joint import MedianRule, exact_floor, fit_jointly
+from steadfit._solvers.robust.problem import Problem
+from steadfit._solvers.robust.spread import NORMAL_MEDIAN
+from steadfit._solvers.robust.steps import Penalty
+from steadfit._solvers.robust.tuning import make_loss
+from steadfit._solvers.robust.working_set import on_working_set
+from steadfit.losses import Huber
+
+_CLIP = 100.0  # in units of y, which are about its median deviation
+_NARROWING = 8
+
+
+def first_estimate(problem: Problem, orthonormal: np.ndarray | None) -> Estimate:
+    """Least squares on a clipped y if Z·`orthonormal` is orthonormal, and otherwise no slopes."""
+    coef = np.zeros(1 + problem.data.n_features)
+    if orthonormal is not None:
+        coef = orthonormal @ (problem.evaluate(coef, Huber(_CLIP), None, 1.0).score @ orthonormal)
+    spread = problem.spread(coef, 1.0)
+    scale = max(spread.median_scale, exact_floor(problem, coef))
+    return Estimate(coef, scale, Huber(scale), Penalty(), spread)
+
+
+def fit_at_own_scale(problem: Problem, rule: MedianRule, start: Estimate, tol: float) -> Estimate:
+    def stage(problem: Problem, start: Estimate) -> Estimate:
+        return fit_jointly(problem, rule, start.coef, start.scale or 1.0, tol, 0.5)
+
+    return on_working_set(problem, rule.penalty, stage, start)
+
+
+def fit_at_sigma(
+    problem: Problem, name: str, sigma: float, penalty: Penalty, start: Estimate, tol: float
+) -> Estimate:
+    """The minimum for a given sigma, which the squared and the absolute loss ignore."""
+
+    def stage(problem: Problem, estimate: Estimate) -> Estimate:
+        if name == "absolute":
+            return fit_absolute(problem, penalty, estimate.coef)
+        # A loss far narrower than the residuals is all corner; approach it through wider ones.
+        wider = estimate.scale / _NARROWING
+        while name != "squared" and wider > 2 * sigma:
+            loss, stronger = make_loss(name, wider), penalty.times(wider / sigma)
+            estimate = minimise(problem, estimate, loss, stronger, 1e-3, 0.1)
+            wider /= _NARROWING
+        return minimise(problem, estimate, make_loss(name, sigma), penalty, tol, 0.1)
+
+    estimate = on_working_set(problem, penalty, stage, start)
+    # The absolute loss fits one row exactly for each coefficient; those say nothing of the noise.
+    n_exact = np.count_nonzero(estimate.coef) if penalty else problem.rank
+    share = (1 + (name == "absolute") * min(n_exact / problem.data.sample_size, 0.9)) / 2
+    scale = estimate.spread.quantile(share) / NORMAL_MEDIAN
+    return estimate._replace(scale=scale if scale > exact_floor(problem, estimate.coef) else 0.0)
