@@ -193,9 +193,13 @@ cdef void _absorb_stripe(
     f.n_columns, f.lda, f.ldr, f.max_rank = width, lda, width, width
     f.pivots, f.noise, f.n_stripes = pivots, NULL, 1
     while start < stop:
+        f.n_rows = f.rank = 0
+        for k in range(width):
+            pivots[f.n_rows] = k
+            f.n_rows += factor[k + k * width] != 0  # the other rows are zero
         for j in range(width):
-            memcpy(f.a + j * lda, factor + j * width, width * sizeof(double))
-        f.n_rows, f.rank = width, 0
+            for k in range(f.n_rows):
+                f.a[k + j * lda] = factor[pivots[k] + j * width]
         while start < stop and f.n_rows + TILE_ROWS <= lda:
             count = min(<Py_ssize_t>TILE_ROWS, stop - start)
             load_weighted_tile(table, rows, start, count, width, weights, tile)

@@ -181,8 +181,8 @@ def measure(
         relative = weights / power_of_two(weights.max())
     scanner = Scanner(design, targets, relative)
     occupied = [rows for rows in groups if rows is None or len(rows)]
-    by_gram = triangular != True and occupied  # noqa: E712
-    grams = iter(scanner.grams(occupied) if by_gram else ())
+    by_gram = not triangular or (triangular == "auto" and design.n_rows > size)
+    grams = iter(scanner.grams(occupied) if by_gram and occupied else ())
 
     def summarise(rows: Rows) -> Moments:
         n_rows = design.n_rows if rows is None else len(rows)

@@ -28,9 +28,10 @@ def orthogonalise(
 
 def triangularise(rows: np.ndarray) -> np.ndarray:
     """The square upper triangular R with R'R = rows'rows and no negative diagonal entry."""
-    steps, pivots = orthogonalise(np.array(rows, order="F"))
-    factor = np.zeros((rows.shape[1], rows.shape[1]))
-    factor[pivots] = steps
+    factor, used = np.zeros((rows.shape[1], rows.shape[1])), rows.any(axis=1)
+    if used.any():
+        steps, pivots = orthogonalise(np.asfortranarray(rows[used]))
+        factor[pivots] = steps
     return factor
 
 
