@@ -1,5 +1,6 @@
 """The design matrix X, dense or sparse, behind one interface."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -130,6 +131,12 @@ class Design:
     def take(self, rows: np.ndarray | slice) -> "Design":
         """Some of the rows; a copy, unless they are a slice of a dense X."""
         return Design(self.by_rows[rows], self.names, self.shift)
+
+    def parts(self) -> Iterator["Design"]:
+        """The rows in runs that are small even when dense; each has its own `first_row`."""
+        step = 2**19 // self.n_features + 16
+        for start in range(0, self.n_rows, step):
+            yield Design(self.by_rows[start : start + step], self.names, self.shift, start)
 
     def to_array(self, order: Any = "K") -> np.ndarray:
         """X − shift as a new dense float64 array."""

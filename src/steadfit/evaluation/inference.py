@@ -12,8 +12,6 @@ from steadfit.evaluation.coefficients import FTest
 
 __all__ = ["Influence"]
 
-_ENTRIES_AT_A_TIME = 2**19
-
 
 @dataclass(frozen=True, eq=False)
 class Influence:
@@ -119,16 +117,12 @@ class Inference:
         statistics["condition_number"] = self.condition_number()
         return {name: float(value) for name, value in statistics.items()}
 
-    def _parts(self, n_rows: int) -> list[slice]:
-        step = max(_ENTRIES_AT_A_TIME // len(self.factor.scale), 256)
-        return [slice(start, start + step) for start in range(0, n_rows, step)]
-
     def _whiten(self, design: Design) -> np.ndarray:
         return design.centred(self.factor.x_mean).dot(self._whitener)
 
     def distances(self, design: Design) -> np.ndarray:
         """The variance of each row's fitted value, over that of the mean of y."""
-        whitened = (self._whiten(design.take(rows)) for rows in self._parts(design.n_rows))
+        whitened = map(self._whiten, design.parts())
         return np.concatenate([np.einsum("ij,ij->i", z, z) for z in whitened]) + self.fit_intercept
 
     def _observation_shares(self, data: Dataset) -> np.ndarray:
@@ -153,8 +147,8 @@ class Inference:
         row_shares = (1.0 if data.weights is None else data.weights) / data.weight
         scores = np.sqrt(shares * row_shares) * residuals / unit
         meat = np.zeros((1 + self.factor.rank,) * 2)
-        for rows in self._parts(data.n_rows):
-            z = self._whiten(data.design.take(rows))
+        for part in data.design.parts():
+            z, rows = self._whiten(part), slice(part.first_row, part.first_row + part.n_rows)
             z = np.c_[np.full(len(z), float(self.fit_intercept)), z]
             z *= (scores[rows] / _slack(shares[rows] * np.einsum("ij,ij->i", z, z)))[:, None]
             meat += z.T @ z

@@ -38,7 +38,7 @@ def require_weight(data: RowSource) -> None:
 def linear_attributes(coefs: np.ndarray, intercepts: np.ndarray, flat: bool) -> dict[str, Any]:
     """`coef_` and `intercept_` in scikit-learn's shapes, from coefs of (features, targets)."""
     if flat:
-        return {"coef_": np.ascontiguousarray(coefs[:, 0]), "intercept_": float(intercepts[0])}
+        return {"coef_": np.ascontiguousarray(coefs[:, 0]), "intercept_": intercepts[0]}
     return {"coef_": np.ascontiguousarray(coefs.T), "intercept_": intercepts}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
@@ -30,6 +30,8 @@ class Spectrum:
     singular: np.ndarray
     projections: np.ndarray
     """(rank, targets): U' times the weighted, centred y."""
+    residual_norms: np.ndarray
+    """(targets,): the length of what U leaves of it."""
     expand: Callable[[np.ndarray], np.ndarray]
     """Multiplies by V, which wide data never forms."""
     x_mean: np.ndarray
@@ -37,6 +39,11 @@ class Spectrum:
     moments: Moments | None = None
     left: np.ndarray | None = None
     """U, over the rows in use, where it came for free."""
+
+    def reweighted(self, root: float) -> "Spectrum":
+        """With every weight multiplied by root²."""
+        parts = self.singular * root, self.projections * root, self.residual_norms * root
+        return replace(self, singular=parts[0], projections=parts[1], residual_norms=parts[2])
 
     def shares(self, alphas: np.ndarray) -> np.ndarray:
         """(alphas, rank): α / (s² + α), the share of each direction that the penalty takes."""
@@ -111,12 +118,10 @@ def decompose(data: Source, fit_intercept: bool, gram: Moments | None = None) ->
     if spectrum is not None:
         return spectrum
     factor = factor_data(data, fit_intercept, gram=gram)
-    root = np.sqrt(weight)
     left, singular, right = _graded_svd(factor.steps, factor.scale)
-    projections = root * left.T @ factor.projections
-    return Spectrum(
-        root * singular, projections, right.dot, factor.x_mean, factor.y_mean, factor.moments
-    )
+    parts = singular, left.T @ factor.projections, factor.residual_rms
+    spectrum = Spectrum(*parts, right.dot, factor.x_mean, factor.y_mean, factor.moments)
+    return spectrum.reweighted(np.sqrt(weight))
 
 
 def _eigen(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,11 +139,11 @@ def _from_gram(moments: Moments, fit_intercept: bool) -> Spectrum | None:
     values, vectors = _eigen(about.matrix[:p, :p] * relative * relative[:, None])
     if values[0] * _MAX_SPREAD <= values[-1]:
         return None
-    singular, right, root = np.sqrt(values[::-1]), vectors[:, ::-1].copy(), np.sqrt(about.weight)
-    cross = right.T @ (about.matrix[:p, p:] * relative[:, None])
-    projections = cross / singular[:, None] * (root * about.scale[p:])
-    mean = about.mean
-    return Spectrum(singular * (root * unit), projections, right.dot, mean[:p], mean[p:], moments)
+    singular, right, mean = np.sqrt(values[::-1]), vectors[:, ::-1].copy(), about.mean
+    scaled = right.T @ (about.matrix[:p, p:] * relative[:, None]) / singular[:, None]
+    rest = np.sqrt(np.maximum(about.matrix.diagonal()[p:] - (scaled**2).sum(axis=0), 0))
+    parts = singular * unit, scaled * about.scale[p:], rest * about.scale[p:]
+    return Spectrum(*parts, right.dot, mean[:p], mean[p:], moments).reweighted(about.weight**0.5)
 
 
 def _from_rows(centred: Centred) -> Spectrum | None:
@@ -148,13 +153,14 @@ def _from_rows(centred: Centred) -> Spectrum | None:
     values, left = values[keep][::-1], vectors[:, keep][:, ::-1].copy()
     if len(values) == 0 or values[-1] * 100 * _MAX_SPREAD <= values[0]:
         return None
-    singular, root = np.sqrt(values) * unit, np.sqrt(centred.data.weight)
+    singular = np.sqrt(values) * unit
 
     def expand(rotated: np.ndarray) -> np.ndarray:
         return centred.tdot(left @ (rotated / singular[:, None]))
 
-    projections = root * left.T @ centred.targets
-    return Spectrum(root * singular, projections, expand, centred.x_mean, centred.y_mean, left=left)
+    parts = singular, left.T @ centred.targets, np.zeros(centred.data.n_targets)
+    spectrum = Spectrum(*parts, expand, centred.x_mean, centred.y_mean, left=left)
+    return spectrum.reweighted(centred.data.weight**0.5)
 
 
 def _graded_svd(steps: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
