@@ -1,22 +1,85 @@
 """Regularised and robust linear regression, and robust non-negative matrix factorisation."""
 
-import pkgutil
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from steadfit import losses as losses
-from steadfit._config import show_config as show_config
-from steadfit._data.moments import Moments as Moments
-from steadfit.exceptions import RankWarning as RankWarning
+from steadfit import losses
+from steadfit._config import show_config
+from steadfit._data.moments import Moments
+from steadfit.evaluation.coefficients import FTest
+from steadfit.evaluation.cross_validation import CVError, compare, cv_error
+from steadfit.evaluation.cv_result import CVResult
+from steadfit.evaluation.decomposition import (
+    BiasVariance,
+    BiasVarianceCurve,
+    bias_variance,
+    bias_variance_curve,
+)
+from steadfit.evaluation.inference import Influence
+from steadfit.evaluation.table import Table
+from steadfit.exceptions import RankWarning
+from steadfit.factorization.nmf import NMF
+from steadfit.factorization.nmf_cv import NMFCV
+from steadfit.regression.best_subset import BestSubset, Subset
+from steadfit.regression.lasso import ElasticNet, Lasso
+from steadfit.regression.lasso_cv import ElasticNetCV, LassoCV
+from steadfit.regression.lasso_path import LassoPath, lasso_path
+from steadfit.regression.linear import LinearRegression
+from steadfit.regression.orthogonal import GramSchmidt, gram_schmidt
+from steadfit.regression.posterior import MAPRegression
+from steadfit.regression.ridge import Ridge, RidgePath, ridge_path
+from steadfit.regression.ridge_cv import RidgeCV
+from steadfit.regression.robust import RobustRegression
+from steadfit.regression.robust_cv import RobustRegressionCV
+
+__all__ = [
+    "NMF",
+    "NMFCV",
+    "BestSubset",
+    "BiasVariance",
+    "BiasVarianceCurve",
+    "CVError",
+    "CVResult",
+    "ElasticNet",
+    "ElasticNetCV",
+    "FTest",
+    "GramSchmidt",
+    "Influence",
+    "Lasso",
+    "LassoCV",
+    "LassoPath",
+    "LinearRegression",
+    "MAPRegression",
+    "Moments",
+    "RankWarning",
+    "Ridge",
+    "RidgeCV",
+    "RidgePath",
+    "RobustRegression",
+    "RobustRegressionCV",
+    "Subset",
+    "Table",
+    "bias_variance",
+    "bias_variance_curve",
+    "compare",
+    "cv_error",
+    "gram_schmidt",
+    "lasso_path",
+    "losses",
+    "ridge_path",
+    "show_config",
+]
+
+# A pickle names a class by its module. With the public name there, the code is free to move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__
 
 
 def __getattr__(name: str) -> Any:
-    for package in ("regression", "factorization", "evaluation"):
-        folder = Path(losses.__file__).parent / package
-        for found in pkgutil.iter_modules([str(folder)]):
-            if f'"{name}"' in (folder / f"{found.name}.py").read_text():
-                module = import_module(f"steadfit.{package}.{found.name}")
-                if name in getattr(module, "__all__", ()):
-                    return globals().setdefault(name, getattr(module, name))
+    # On first use, since matplotlib is optional and reading the metadata is slow.
+    if name == "plot":
+        return import_module("steadfit.plot")
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module 'steadfit' has no attribute {name!r}")
