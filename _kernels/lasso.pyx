@@ -4,14 +4,11 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t
-from libc.string cimport memcpy
 
 from lasso_columns cimport DENSE, GRAM, SPARSE, SPARSE_COST
-from lasso_screen cimport admit, find_suspects, pull_of
-from lasso_solve cimport Progress, choose_working_set, extrapolate, solve_penalty
-from lasso_state cimport (
-    State, clip, duality_gap, gradient_of, measure, reset_residual, violation,
-)
+from lasso_screen cimport admit, entry_level, find_suspects, pull_of
+from lasso_solve cimport Progress, advance
+from lasso_state cimport State, clip, duality_gap, gradient_of, measure, reset_residual
 from table cimport open_table
 
 
@@ -25,9 +22,6 @@ cdef class Solver:
     cdef State s
     cdef Progress progress
     cdef dict memory
-    cdef double* earlier  # the coefficients before the last penalty
-    cdef double* latest
-    cdef double earlier_l1
 
     def __init__(
         self, columns, const double[::1] target, double target_square, const double[:, ::1] terms,
@@ -48,20 +42,21 @@ cdef class Solver:
 
     cdef _allocate(self):
         cdef State* s = &self.s
-        cdef double[:, ::1] numbers = np.zeros((10, s.columns.count))
+        cdef double[:, ::1] numbers = np.zeros((11, s.columns.count))
         cdef int64_t[:, ::1] slots = np.zeros((8, s.columns.count), np.int64)
-        cdef double[:, ::1] residuals = np.zeros((5, s.columns.length // 8 * 8 + 8))
+        cdef double[:, ::1] residuals = np.zeros((6, s.columns.length // 8 * 8 + 8))
         self.memory["scratch"] = numbers, slots, residuals
         s.coef, s.gradient, s.reach = &numbers[0, 0], &numbers[1, 0], &numbers[2, 0]
         s.products, s.slopes, s.steps = &numbers[3, 0], &numbers[4, 0], &numbers[5, 0]
-        s.search, s.remainder = &numbers[6, 0], &numbers[7, 0]
-        self.earlier, self.latest = &numbers[8, 0], &numbers[9, 0]
+        s.search, s.remainder, s.ridge = &numbers[6, 0], &numbers[7, 0], &numbers[10, 0]
+        self.progress.earlier, self.progress.latest = &numbers[8, 0], &numbers[9, 0]
         s.stamp, s.screened, s.factored = &slots[0, 0], &slots[1, 0], <char*>&slots[2, 0]
         s.working, s.chosen = <Py_ssize_t*>&slots[3, 0], <Py_ssize_t*>&slots[4, 0]
         s.pending, s.factor.members = <Py_ssize_t*>&slots[5, 0], <Py_ssize_t*>&slots[6, 0]
         s.columns.vectors = <const double**>&slots[7, 0]
         s.residual, s.image, s.zeros = &residuals[0, 0], &residuals[1, 0], &residuals[2, 0]
         s.direction, s.direction_sketch = &residuals[3, 0], <int16_t*>&residuals[4, 0]
+        s.columns.second_half = &residuals[5, 0]
 
     cdef _open(self, columns):
         cdef const double[:, ::1] gram
@@ -113,38 +108,25 @@ cdef class Solver:
         """Solve each penalty in turn, and return how many needed at most `max_loaded` columns.
 
         The non-zero coefficients, times units[0], go to the rows of `coefs`. The rows of `reports`
-        receive their product with units[1], the duality gap and the number of rounds.
+        receive their product with units[1], the duality gap, the number of rounds, and 1 if the
+        solution is certified.
         """
         cdef Py_ssize_t t, count = l1.shape[0]
         if (root_l2.shape[0] != count or coefs.shape[0] != count or reports.shape[1] != count
-                or reports.shape[0] != 3 or units.shape[0] != 2
+                or reports.shape[0] != 4 or units.shape[0] != 2
                 or not coefs.shape[1] == units.shape[1] == self.s.columns.count):
             raise ValueError("the outputs do not match the penalties")
         self.progress.tol, self.progress.max_rounds = tol, max_rounds
         self.progress.max_loaded, self.s.columns.n_threads = max_loaded, n_threads
         with nogil:
             for t in range(count):
-                if not self._advance(l1[t], root_l2[t]):
+                if not advance(&self.s, &self.progress, l1[t], root_l2[t]):
                     count = t
                     break
                 reports[0, t] = self._write(&units[0, 0], &units[1, 0], &coefs[t, 0])
                 reports[1, t], reports[2, t] = duality_gap(&self.s), self.progress.rounds
+                reports[3, t] = self.progress.converged
         return count
-
-    cdef int _advance(self, double l1, double root_l2) except -1 nogil:
-        cdef State* s = &self.s
-        cdef double last = s.l1, left_out
-        cdef bint close = 0.7 * last < l1 < last
-        s.l1, s.root_l2 = l1, root_l2
-        # The strong rule of Tibshirani et al. (2012) guesses which columns will enter.
-        left_out = choose_working_set(s, max(2 * l1 - last, 0.8 * l1) if close else l1)
-        if close and self.progress.rounds and not self.progress.exact:
-            memcpy(self.latest, s.coef, s.columns.count * sizeof(double))
-            if self.earlier_l1 > last:
-                extrapolate(s, self.earlier, (last - l1) / (self.earlier_l1 - last))
-            self.earlier, self.latest, self.earlier_l1 = self.latest, self.earlier, last
-            s.credit *= 0.6
-        return solve_penalty(s, &self.progress, left_out)
 
     cdef double _write(self, const double* units, const double* means, double* out) noexcept nogil:
         cdef double total = 0
@@ -156,20 +138,8 @@ cdef class Solver:
         return total
 
     def entry_level(self):
-        """The smallest l1 at which the present coefficients leave no penalised one wanting to
-        grow."""
-        cdef State* s = &self.s
-        cdef Py_ssize_t i, count, best = 0
-        cdef double level = 0
-        measure(s)
-        count = find_suspects(s, 0)
-        for i in range(count):
-            if s.l1_factor[s.chosen[i]] > 0 and s.steps[i] > level * s.l1_factor[s.chosen[i]]:
-                level, best = s.steps[i] / s.l1_factor[s.chosen[i]], s.chosen[i]
-        s.chosen[0] = best
-        admit(s, level > 0)
-        admit(s, find_suspects(s, self._largest_pull()))
-        return self._largest_pull()
+        """The smallest l1 at which no penalised coefficient would grow from its present value."""
+        return entry_level(&self.s)
 
     def unused_correlation(self):
         """The largest pull of a zero coefficient over the length of the residual, a little high
@@ -185,16 +155,3 @@ cdef class Solver:
             if s.coef[j] == 0:
                 pull = max(pull, pull_of(s, j, gradient_of(s, j)) - s.noise)
         return pull / max(s.residual_norm, 1e-7)
-
-    cdef double _largest_pull(self) noexcept:
-        cdef State* s = &self.s
-        cdef double level = 0, l1 = s.l1, pull
-        cdef Py_ssize_t i, j
-        s.l1 = 0
-        for i in range(s.n_working):
-            j = s.working[i]
-            pull = violation(s, j)
-            if s.l1_factor[j] > 0 and pull > s.noise:
-                level = max(level, pull / s.l1_factor[j])
-        s.l1 = l1
-        return level

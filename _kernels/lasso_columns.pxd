@@ -11,7 +11,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 from table cimport TILE_ROWS, TILE_STRIDE, Table, load_tile
-from vec cimport axpy, dot
+from vec cimport axpy, count_blocks, dot, fill
 
 cdef enum:
     GRAM, DENSE, SPARSE
@@ -37,6 +37,7 @@ cdef struct Columns:
     const int32_t* rows
     const int64_t* starts
     const double* means
+    double* second_half  # scratch for a residual
 
 
 cdef inline void read_columns(
@@ -129,6 +130,8 @@ cdef inline double correlate(
         return dot(columns.vectors[j], residual, columns.length)
     even = columns.means[j] * residual[columns.length]
     k, stop = columns.starts[j], columns.starts[j + 1]
+    if stop - k == columns.length:
+        return even + dot(columns.values + k, residual, columns.length)
     while k + 1 < stop:
         even += columns.values[k] * residual[columns.rows[k]]
         odd += columns.values[k + 1] * residual[columns.rows[k + 1]]
@@ -146,8 +149,11 @@ cdef inline void move(
     if columns.form != SPARSE:
         axpy(-step, columns.vectors[j], residual, columns.length)
         return
-    for k in range(columns.starts[j], columns.starts[j + 1]):
-        residual[columns.rows[k]] -= step * columns.values[k]
+    if columns.starts[j + 1] - columns.starts[j] == columns.length:
+        axpy(-step, columns.values + columns.starts[j], residual, columns.length)
+    else:
+        for k in range(columns.starts[j], columns.starts[j + 1]):
+            residual[columns.rows[k]] -= step * columns.values[k]
     residual[columns.length] += step * columns.means[j]
 
 
@@ -187,6 +193,24 @@ cdef inline void _move_rows(
         axpy(-steps[k], columns.vectors[which[k]] + start, residual + start, stop - start)
 
 
+cdef inline void _move_sparse(
+    const Columns* columns, const Py_ssize_t* which, const double* steps, Py_ssize_t count,
+    double* residual,
+) noexcept nogil:
+    # Many columns are added up in two halves, with one thread as with several.
+    cdef Py_ssize_t i, half
+    if count * columns.cost < THREAD_WORK + 4 * columns.length:
+        for i in range(count):
+            move(columns, which[i], steps[i], residual)
+        return
+    for half in prange(2, num_threads=columns.n_threads, schedule="static"):
+        if half:
+            fill(columns.second_half, 0, columns.length + 1)
+        for i in range(half * count // 2, (half + 1) * count // 2):
+            move(columns, which[i], steps[i], columns.second_half if half else residual)
+    axpy(1.0, columns.second_half, residual, columns.length + 1)
+
+
 cdef inline void move_many(
     const Columns* columns, const Py_ssize_t* which, const double* steps, Py_ssize_t count,
     double* residual,
@@ -195,8 +219,7 @@ cdef inline void move_many(
     cdef Py_ssize_t height = 16 * (n // (16 * columns.n_threads) + 1)
     cdef Py_ssize_t i
     if columns.form == SPARSE:
-        for i in range(count):
-            move(columns, which[i], steps[i], residual)
+        _move_sparse(columns, which, steps, count, residual)
     elif worth_threads(columns, count):
         for i in prange(columns.n_threads, num_threads=columns.n_threads, schedule="static"):
             _move_rows(columns, which, steps, count, min(i * height, n),
@@ -205,13 +228,44 @@ cdef inline void move_many(
         _move_rows(columns, which, steps, count, 0, n, residual)
 
 
-cdef inline void _cross_row(
-    const Columns* columns, Py_ssize_t j, const Py_ssize_t* others, Py_ssize_t n_others,
-    double* out, Py_ssize_t stride,
+cdef inline void _cross_tile(
+    const double** left, const double** right, Py_ssize_t n, double* out,
 ) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(n_others):
-        out[k * stride] = correlate(columns, j, columns.vectors[others[k]])
+    # out[3 * i + k] = left[i]' right[k], 4 by 3: twelve products from seven loads.
+    cdef double lanes[12][4]
+    cdef Py_ssize_t block, i, k, lane
+    for i in range(12):
+        for lane in range(4):
+            lanes[i][lane] = 0
+    for block in range(n // 4):
+        for i in range(4):
+            for k in range(3):
+                for lane in range(4):
+                    lanes[3 * i + k][lane] += left[i][4 * block + lane] * right[k][4 * block + lane]
+    for i in range(12):
+        out[i] = (lanes[i][0] + lanes[i][2]) + (lanes[i][1] + lanes[i][3])
+        for k in range(n - n % 4, n):
+            out[i] += left[i // 3][k] * right[i % 3][k]
+
+
+cdef inline void _cross_rows(
+    const Columns* columns, const Py_ssize_t* which, Py_ssize_t count,
+    const Py_ssize_t* others, Py_ssize_t n_others, double* out, Py_ssize_t stride,
+) noexcept nogil:
+    # For the first four of `which`. A tile that overhangs repeats the last column.
+    cdef const double* left[4]
+    cdef const double* right[3]
+    cdef double tile[12]
+    cdef Py_ssize_t block, i, k
+    for i in range(4):
+        left[i] = columns.vectors[which[min(i, count - 1)]]
+    for block in range(count_blocks(n_others, 3)):
+        for k in range(3):
+            right[k] = columns.vectors[others[min(3 * block + k, n_others - 1)]]
+        _cross_tile(left, right, columns.length, tile)
+        for i in range(min(count, 4)):
+            for k in range(min(n_others - 3 * block, 3)):
+                out[i + (3 * block + k) * stride] = tile[3 * i + k]
 
 
 cdef inline void cross(
@@ -220,14 +274,15 @@ cdef inline void cross(
 ) noexcept nogil:
     # out[i + k * stride] = x_which[i]' x_others[k]. `zeros` is a residual of zeros, and stays one.
     cdef Py_ssize_t i, k
+    cdef int n_threads = columns.n_threads if worth_threads(columns, count * n_others) else 1
     if columns.form == SPARSE:
         for k in range(n_others):
             move(columns, others[k], -1, zeros)
             correlate_many(columns, which, count, zeros, out + k * stride)
             move(columns, others[k], 1, zeros)
-    elif columns.form == DENSE and worth_threads(columns, count * n_others):
-        for i in prange(count, num_threads=columns.n_threads, schedule="static"):
-            _cross_row(columns, which[i], others, n_others, out + i, stride)
+    elif columns.form == GRAM or n_others == 1:
+        for k in range(n_others):
+            correlate_many(columns, which, count, columns.vectors[others[k]], out + k * stride)
     else:
-        for i in range(count):
-            _cross_row(columns, which[i], others, n_others, out + i, stride)
+        for i in prange(count_blocks(count, 4), num_threads=n_threads, schedule="static"):
+            _cross_rows(columns, which + 4 * i, count - 4 * i, others, n_others, out + 4 * i, stride)

@@ -42,14 +42,14 @@ cdef inline void release(
 
 
 cdef inline Py_ssize_t list_free(State* s) noexcept nogil:
-    # List the free coefficients in `chosen`, and their slopes in `slopes`.
+    # List the free coefficients in `chosen`, their slopes in `slopes` and their l2 in `ridge`.
     cdef Py_ssize_t i, count = 0
     for i in range(s.n_working):
         s.chosen[count] = s.working[i]
         count += is_free(s, s.working[i])
     update_gradients(s, s.chosen, count)
     for i in range(count):
-        s.slopes[i] = face_slope(s, s.chosen[i])
+        s.slopes[i], s.ridge[i] = face_slope(s, s.chosen[i]), l2_of(s, s.chosen[i])
     return count
 
 
@@ -66,7 +66,7 @@ cdef inline double _curvature(State* s, const double* heading, Py_ssize_t count)
         total = dot(s.image, s.image, n) - s.image[n] * s.image[n]
     if s.root_l2 > 0:
         for i in range(count):
-            total += l2_of(s, s.chosen[i]) * heading[i] * heading[i]
+            total += s.ridge[i] * heading[i] * heading[i]
     return total
 
 
@@ -111,17 +111,17 @@ cdef inline Py_ssize_t solve_iteratively(State* s, double goal) except -1 nogil:
     cdef Py_ssize_t count = list_free(s)
     cdef double* remainder = s.remainder
     cdef double* scaled = s.products
-    cdef double square = 0, previous, largest, curvature, length
-    cdef Py_ssize_t i, iteration = 0
+    cdef double square = 0, previous, curvature, length
+    cdef Py_ssize_t i, n_above, iteration = 0
     for i in range(count):
         remainder[i], s.steps[i], s.search[i] = s.slopes[i], 0, 0
     while iteration < 200:
-        largest = 0
+        n_above = 0
         for i in range(count):
-            scaled[i] = remainder[i] / (1 + l2_of(s, s.chosen[i]))
-            largest = max(largest, fabs(remainder[i]))
+            scaled[i] = remainder[i] / (1 + s.ridge[i])
+            n_above += fabs(remainder[i]) > goal
         previous, square = square, dot(remainder, scaled, count)
-        if largest <= goal or (iteration % 2 and _overshoot(s, count) > square):
+        if n_above == 0 or (iteration % 4 == 3 and _overshoot(s, count) > square):
             break
         length = square / previous if iteration else 0
         for i in range(count):
@@ -133,7 +133,7 @@ cdef inline Py_ssize_t solve_iteratively(State* s, double goal) except -1 nogil:
         correlate_many(&s.columns, s.chosen, count, s.image, s.products)
         for i in range(count):
             s.steps[i] += length * s.search[i]
-            remainder[i] += length * (s.products[i] - l2_of(s, s.chosen[i]) * s.search[i])
+            remainder[i] += length * (s.products[i] - s.ridge[i] * s.search[i])
         iteration += 1
         spend(s, 2 * count * s.columns.cost)
     if iteration:

@@ -15,7 +15,7 @@ from libc.string cimport memcpy
 from lasso_columns cimport (
     DENSE, GRAM, correlate, load_column, quantise, sketch_error, sketch_product, worth_threads,
 )
-from lasso_state cimport State, allocate, gradient_of, spend
+from lasso_state cimport State, allocate, gradient_of, measure, spend, violation
 from vec cimport dot
 
 cdef enum:
@@ -149,14 +149,19 @@ cdef inline int admit(State* s, Py_ssize_t count) except -1 nogil:
     return 0
 
 
+cdef inline Py_ssize_t count_used(const State* s) noexcept nogil:
+    cdef Py_ssize_t i, count = 0
+    for i in range(s.n_working):
+        count += s.coef[s.working[i]] != 0
+    return count
+
+
 cdef inline Py_ssize_t admit_suspects(State* s, double l1, double* left_out) except -1 nogil:
     # Admit the strongest suspects, at most as many as there are coefficients in use. Returns their
     # number; `left_out` receives the largest excess among the others, or 0.
     cdef Py_ssize_t count = find_suspects(s, l1)
-    cdef Py_ssize_t i, limit = 0, kept = 0
-    for i in range(s.n_working):
-        limit += s.coef[s.working[i]] != 0
-    limit = max(limit, s.n_working // 2, <Py_ssize_t>FEWEST_ADMITTED)
+    cdef Py_ssize_t limit = max(count_used(s), s.n_working // 2, <Py_ssize_t>FEWEST_ADMITTED)
+    cdef Py_ssize_t i, kept = 0
     left_out[0] = 0
     if count > limit:
         memcpy(s.products, s.steps, count * sizeof(double))
@@ -167,6 +172,15 @@ cdef inline Py_ssize_t admit_suspects(State* s, double l1, double* left_out) exc
         count = kept
     admit(s, count)
     return count
+
+
+cdef inline void sort_working_set(State* s) noexcept nogil:
+    # Sparse columns are read fastest in the order in which they are stored.
+    cdef Py_ssize_t j, count = 0
+    for j in range(s.columns.count):
+        if count < s.n_working:
+            s.working[count] = j
+        count += s.reach[j] == -INFINITY
 
 
 cdef inline void dismiss_idle(State* s, double l1) noexcept nogil:
@@ -181,3 +195,31 @@ cdef inline void dismiss_idle(State* s, double l1) noexcept nogil:
             s.working[kept] = j
             kept += 1
     s.n_working = kept
+
+
+cdef inline double _working_level(State* s) noexcept nogil:
+    cdef double level = 0, l1 = s.l1, pull
+    cdef Py_ssize_t i, j
+    s.l1 = 0
+    for i in range(s.n_working):
+        j = s.working[i]
+        pull = violation(s, j)
+        if s.l1_factor[j] > 0 and pull > s.noise:
+            level = max(level, pull / s.l1_factor[j])
+    s.l1 = l1
+    return level
+
+
+cdef inline double entry_level(State* s) except -1 nogil:
+    # The largest pull_j / l1_factor[j]. The likeliest column sets a level that few others can pass.
+    cdef Py_ssize_t i, j, best = 0
+    cdef double level = 0
+    measure(s)
+    for i in range(find_suspects(s, _working_level(s))):
+        j = s.chosen[i]
+        if s.l1_factor[j] > 0 and s.steps[i] > level * s.l1_factor[j]:
+            level, best = s.steps[i] / s.l1_factor[j], j
+    s.chosen[0] = best
+    admit(s, level > 0)
+    admit(s, find_suspects(s, _working_level(s)))
+    return _working_level(s)

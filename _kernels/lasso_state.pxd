@@ -71,6 +71,7 @@ cdef struct State:
     double* steps
     double* search
     double* remainder
+    double* ridge
     double* image
     double* zeros
 

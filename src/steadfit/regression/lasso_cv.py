@@ -132,15 +132,14 @@ class ElasticNetCV(LinearModel):
             curves, results = _search(data, prepared, candidates, alphas, eps, tick)
             best = int(np.argmin([result.mean.min() for result in results]))
             result, settings = results[best], candidates[best]
-            # A few larger alphas first are quicker than a start from nothing.
-            lead_in = result.grid[result.index(rule) :: -8][::-1]
-            found = [each.solve(lead_in) for each in _problems(data, prepared, settings)]
+            alpha = result.grid[[result.index(rule)]]
+            found = [each.solve(alpha) for each in _problems(data, prepared, settings)]
         if not all(each.converged for each in [*curves, *found]):
             warn_unconverged(settings, stacklevel=3)
         grids = np.array([curve.alphas for curve in curves])
         errors = np.array([curve.errors.T for curve in curves])
         return fitted_attributes(found, data.flat) | {
-            "alpha_": float(lead_in[-1]),
+            "alpha_": float(alpha[0]),
             "l1_ratio_": settings.l1_ratio,
             "cv_result_": result,
             "alphas_": grids if len(curves) > 1 and isinstance(alphas, int) else grids[0],

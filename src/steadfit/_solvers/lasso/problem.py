@@ -88,7 +88,7 @@ class Problem:
     def _solve(self, l1: np.ndarray, root_l2: np.ndarray) -> Solutions:
         design, tol = self.design, max(self.settings.tol, _MIN_TOL)
         require_memory(8.0 * len(l1) * design.n_features, "the path", "use fewer alphas")
-        coefs, reports = np.zeros((len(l1), design.n_features)), np.empty((3, len(l1)))
+        coefs, reports = np.zeros((len(l1), design.n_features)), np.empty((4, len(l1)))
         limits = (tol, self.settings.max_iter, design.max_loaded)
         with _kernels.parallel() as n_threads:
             n_done = self._solver.solve(
@@ -99,11 +99,10 @@ class Problem:
             return self._solve(l1, root_l2)
         if self._bounds is not None:
             self._restore_bounds(coefs, self._bounds)
-        offsets, gaps, rounds = reports
-        converged = bool((gaps[rounds == self.settings.max_iter] <= tol).all())
+        offsets, gaps, rounds, certified = reports
         with np.errstate(over="ignore"):
             gaps = gaps * self._y_norm * self._y_norm
-        return Solutions(coefs, self._y_mean - offsets, gaps, rounds.astype(int), converged)
+        return Solutions(coefs, self._y_mean - offsets, gaps, rounds.astype(int), certified.all())
 
     def _restore_bounds(self, coefs: np.ndarray, bounds: np.ndarray) -> None:
         """Scaling a bound and scaling it back can change its last digit."""
