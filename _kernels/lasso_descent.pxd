@@ -25,20 +25,21 @@ cdef inline int sweep(State* s) except -1 nogil:
 
 
 cdef inline void release(
-    State* s, Py_ssize_t* which, Py_ssize_t count, double worst,
+    State* s, Py_ssize_t* which, Py_ssize_t count, double worst, Py_ssize_t limit,
 ) noexcept nogil:
     # One coordinate step for each of these that violates its condition, the worst ones first:
     # a step often satisfies the columns correlated with it, which then never enter the factor.
     cdef Py_ssize_t i, n_violators = 0
+    cdef double level
+    cdef double[3] levels = [0.7 * worst, 0.3 * worst, s.noise]
     for i in range(count):
         which[n_violators] = which[i]
         n_violators += violation(s, which[i]) > s.noise
-    for i in range(n_violators):
-        if violation(s, which[i]) > 0.5 * worst:
-            update_coordinate(s, which[i])
-    for i in range(n_violators):
-        if violation(s, which[i]) > s.noise:
-            update_coordinate(s, which[i])
+    for level in levels:
+        for i in range(n_violators):
+            if limit and not is_free(s, which[i]) and violation(s, which[i]) > level:
+                update_coordinate(s, which[i])
+                limit -= 1
 
 
 cdef inline Py_ssize_t list_free(State* s) noexcept nogil:
@@ -113,12 +114,15 @@ cdef inline Py_ssize_t solve_iteratively(State* s, double goal) except -1 nogil:
     cdef double* scaled = s.products
     cdef double square = 0, previous, curvature, length
     cdef Py_ssize_t i, n_above, iteration = 0
+    # With more free columns than rows, H is diag(l2) plus a matrix of low rank.
+    cdef bint low_rank = count > 2 * s.columns.length
     for i in range(count):
         remainder[i], s.steps[i], s.search[i] = s.slopes[i], 0, 0
-    while iteration < 200:
+        low_rank &= s.ridge[i] > 0
+    while iteration < 1000:
         n_above = 0
         for i in range(count):
-            scaled[i] = remainder[i] / (1 + s.ridge[i])
+            scaled[i] = remainder[i] / (s.ridge[i] + (not low_rank))
             n_above += fabs(remainder[i]) > goal
         previous, square = square, dot(remainder, scaled, count)
         if n_above == 0 or (iteration % 4 == 3 and _overshoot(s, count) > square):

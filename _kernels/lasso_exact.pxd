@@ -15,11 +15,14 @@ from lasso_state cimport (
 from vec cimport axpy, dot, fill
 
 
-cdef inline double update_cost(const State* s, double size, double changes) noexcept nogil:
-    # Of adding or deleting `changes` variables, to end at `size`
-    cdef double typical = max(size - 0.5 * changes, 0.5 * size)
-    cdef double product = 4 if s.columns.form == GRAM else 0.5 * s.columns.cost
-    return changes * typical * (product + 0.25 * typical)
+cdef inline double append_cost(const State* s, double old, double new) noexcept nogil:
+    # Of growing the factor from `old` to `new` variables: inner products, and triangular solves
+    cdef double product = 4 if s.columns.form == GRAM else 0.4 * s.columns.cost
+    return product * (new * new - old * old) / 2 + (new * new * new - old * old * old) / 12
+
+
+cdef inline double delete_cost(double size) noexcept nogil:
+    return 0.25 * size * size
 
 
 cdef inline double newton_cost(const State* s, double size) noexcept nogil:
@@ -35,7 +38,7 @@ cdef inline void clear_factor(State* s) noexcept nogil:
 
 
 cdef inline int _reserve(State* s, Py_ssize_t size) except -1 nogil:
-    cdef Py_ssize_t capacity = min(2 * size + 24, s.columns.count) // 16 * 16 + 24
+    cdef Py_ssize_t capacity = min(size + min(size + 24, 600), s.columns.count) // 16 * 16 + 24
     if size > s.factor.capacity:
         relocate(&s.factor, allocate(s, "factor", capacity * capacity), capacity)
         s.panel = allocate(s, "panel", capacity * BLOCK)
@@ -77,7 +80,7 @@ cdef inline int _append_block(State* s, const Py_ssize_t* new, Py_ssize_t count)
         if pivot > 1e-6:
             accepted[size - old] = k
             _append(s, new[k], row, pivot)
-    return spend(s, update_cost(s, stride, count))
+    return spend(s, append_cost(s, old, stride))
 
 
 cdef inline double _distance_to_edge(
@@ -132,7 +135,7 @@ cdef inline int _drop_settled(State* s) except -1 nogil:
     for i in range(s.factor.size - 1, -1, -1):
         if not is_free(s, s.factor.members[i]):
             _delete(s, i, s.steps)
-            spend(s, update_cost(s, s.factor.size, 1))
+            spend(s, delete_cost(s.factor.size))
     return 0
 
 
