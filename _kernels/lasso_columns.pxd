@@ -285,4 +285,5 @@ cdef inline void cross(
             correlate_many(columns, which, count, columns.vectors[others[k]], out + k * stride)
     else:
         for i in prange(count_blocks(count, 4), num_threads=n_threads, schedule="static"):
-            _cross_rows(columns, which + 4 * i, count - 4 * i, others, n_others, out + 4 * i, stride)
+            _cross_rows(columns, which + 4 * i, count - 4 * i, others, n_others, out + 4 * i,
+                        stride)

@@ -10,7 +10,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t
 from interrupt cimport check_interrupt
 from lasso_columns cimport quantise, read_columns, safe_norm, standardise
 from table cimport TILE_STRIDE, Table, open_table
-from vec cimport fill
+from vec cimport dot, fill
 
 ctypedef fused index:
     int32_t
@@ -27,6 +27,7 @@ cdef void _sketch_panel(
     for j in range(first, first + count):
         column = panel + (j - first) * n
         norms[j] = standardise(column, root_weights, n, center, means + j)
+        means[j] += table.origin[1 + j]
         if 0 <= norms[j] <= 1.7e308:
             quantise(column, 1, sketch + j * n, n)
 
@@ -58,6 +59,25 @@ def sketch_dense(view, const double[::1] root_weights, bint center, int n_thread
             done = stop
             check_interrupt()
     return means_array, norms_array, sketch_array
+
+
+def small_gram(view, const double[::1] root_weights, bint center):
+    """The means, the centred lengths and the correlation matrix of the columns [X y] of a
+    `TableView` that fits in cache."""
+    cdef Table table = open_table(view)
+    cdef Py_ssize_t i, j, n = table.n_rows, count = table.width - 1
+    if root_weights.shape[0] != n:
+        raise ValueError("the weights do not match the rows")
+    result = np.empty((2 + count, count))
+    cdef double[:, ::1] out = result
+    cdef double[::1] panel = np.empty(count * (n + TILE_STRIDE))
+    read_columns(&table, &root_weights[0], 0, count, &panel[count * n], &panel[0])
+    for j in range(count):
+        out[1, j] = standardise(&panel[j * n], &root_weights[0], n, center, &out[0, j])
+        out[0, j] += table.origin[1 + j]
+        for i in range(j + 1):
+            out[2 + i, j] = out[2 + j, i] = dot(&panel[i * n], &panel[j * n], n)
+    return result[0], result[1], result[2:]
 
 
 def standardise_rows(double[:, ::1] vectors, const double[::1] root_weights, bint center):
@@ -96,7 +116,6 @@ cdef void _pack_filled(
     const floating* data, const index* indices, Py_ssize_t count, const double* root_weights,
     Py_ssize_t n, Py_ssize_t heaviest, double* values, int32_t* rows, double* mean, double* norm,
 ) noexcept nogil:
-    # Subtracting one row first is exact for close values, which keeps the digits under an offset.
     cdef double origin
     cdef Py_ssize_t k
     fill(values, 0, n)

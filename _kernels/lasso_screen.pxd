@@ -66,9 +66,11 @@ cdef inline Py_ssize_t find_suspects(State* s, double l1) except -1 nogil:
     # List in `chosen` the outside columns whose pull may pass l1 * l1_factor; in `steps`, by how
     # much.
     cdef Py_ssize_t i, j, count = 0, n_suspects = 0
-    cdef double error = sketch_error(s.columns.length)
-    cdef double level, offset
+    cdef double error, level, offset
+    if s.n_working == s.columns.count:
+        return 0
     _follow_residual(s)
+    error = sketch_error(s.columns.length)
     level, offset = min(l1 / s.direction_norm, 1e300), s.turn - s.noise / s.direction_norm
     if s.columns.form == GRAM:
         for j in range(s.columns.count):
@@ -160,8 +162,9 @@ cdef inline Py_ssize_t admit_suspects(State* s, double l1, double* left_out) exc
     # Admit the strongest suspects, at most as many as there are coefficients in use. Returns their
     # number; `left_out` receives the largest excess among the others, or 0.
     cdef Py_ssize_t count = find_suspects(s, l1)
-    cdef Py_ssize_t limit = max(count_used(s), s.n_working // 2, <Py_ssize_t>FEWEST_ADMITTED)
-    cdef Py_ssize_t i, kept = 0
+    cdef Py_ssize_t i, limit = FEWEST_ADMITTED, kept = 0
+    if count > limit:
+        limit = max(limit, count_used(s), s.n_working // 2)
     left_out[0] = 0
     if count > limit:
         memcpy(s.products, s.steps, count * sizeof(double))

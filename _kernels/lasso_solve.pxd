@@ -187,6 +187,10 @@ cdef inline int advance(State* s, Progress* progress, double l1, double root_l2)
     cdef double last = s.l1, rough = 0, left_out, expected
     cdef bint iterating = progress.rounds > 0 and not progress.exact
     progress.rounds, s.root_l2 = 0, root_l2
+    if s.columns.count <= FEWEST_ADMITTED:  # too few to screen
+        s.l1 = l1
+        _descend(s, progress, 0)
+        return True
     measure(s)
     if 0.8 * last < l1 < last:
         # The strong rule of Tibshirani et al. (2012) guesses which columns will enter.
@@ -196,7 +200,7 @@ cdef inline int advance(State* s, Progress* progress, double l1, double root_l2)
         if iterating:
             _extrapolate(s, progress, last)
             s.credit *= 0.6
-    elif s.columns.count > 2 * FEWEST_ADMITTED and l1 < min(last, 1e300) and (l1 or not root_l2):
+    elif l1 < min(last, 1e300) and (l1 or not root_l2):
         _approach(s, progress, l1)
         dismiss_idle(s, 0.8 * s.l1)
         s.l1 = l1

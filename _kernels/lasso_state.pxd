@@ -27,10 +27,10 @@ cdef struct State:
     double target_square  # y'y
     # l1_j = l1 * l1_factor[j], and l2_j = (root_l2 * root_l2_factor[j])^2
     double l1, root_l2
-    const double* l1_factor
-    const double* root_l2_factor
-    const double* lower
-    const double* upper
+    double* l1_factor
+    double* root_l2_factor
+    double* lower
+    double* upper
 
     double* coef
     double* residual

@@ -2,21 +2,13 @@ import numpy as np
 
 class Solver:
     def __init__(
-        self, columns: object, target: np.ndarray, target_square: float, terms: np.ndarray
+        self, design: object, settings: object, target: int, start: np.ndarray | None
     ) -> None: ...
     @property
     def smallest_pivot(self) -> float: ...
     def solve(
-        self,
-        l1: np.ndarray,
-        root_l2: np.ndarray,
-        tol: float,
-        max_rounds: int,
-        max_loaded: int,
-        units: np.ndarray,
-        coefs: np.ndarray,
-        reports: np.ndarray,
-        n_threads: int,
-    ) -> int: ...
-    def entry_level(self) -> float: ...
+        self, alphas: np.ndarray, max_loaded: int, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool] | None: ...
+    def alpha_max(self, n_threads: int) -> float: ...
+    def alpha_floor(self) -> float: ...
     def unused_correlation(self) -> float: ...

@@ -1,8 +1,7 @@
 """The arguments that the lasso's estimators and its path function share."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +14,7 @@ from steadfit._data.inputs import as_floats
 from steadfit._solvers.lasso.problem import Problem, Settings, alpha_grid
 
 
-def check_settings(data: Source, l1_ratio: Any, given: dict[str, Any]) -> Settings:
+def check_settings(data: Source, l1_ratio: Any, given: Mapping[str, Any]) -> Settings:
     """The solver's settings, from arguments with the names of `ElasticNet`'s."""
     factors: Any = 1.0
     if given["penalty_factor"] is not None:
@@ -73,7 +72,7 @@ def _check_bounds(bounds: Any, positive: bool, data: Source) -> tuple[Any, Any]:
     return lower, upper
 
 
-def check_inert(given: dict[str, Any]) -> None:
+def check_inert(given: Mapping[str, Any]) -> None:
     """Check the arguments of scikit-learn that choose among ways to the same solution."""
     check_flag("copy_X", given["copy_X"])
     check_choice("selection", given["selection"], ("cyclic", "random"))
@@ -109,18 +108,6 @@ def default_grid(problems: list[Problem], count: int, eps: float) -> np.ndarray:
         )
     # Where no column is of any use, every alpha gives the same fit.
     return alpha_grid(max(problem.alpha_max() for problem in problems) or 1.0, count, eps)
-
-
-@contextmanager
-def progress(verbose: Any, total: int, unit: str) -> Iterator[Callable[[], object]]:
-    """Yield a function that counts one step, on a progress bar if `verbose`."""
-    if not verbose:
-        yield lambda: None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, unit=unit) as bar:
-        yield bar.update
 
 
 def warn_unconverged(settings: Settings, stacklevel: int) -> None:

@@ -1,11 +1,11 @@
 """The lasso and the elastic net at one penalty."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.metadata_routing import UNUSED
 
-from steadfit import _kernels
 from steadfit._data.arguments import check_flag, check_number
 from steadfit._data.dataset import Source
 from steadfit._solvers.lasso.columns import standardise
@@ -23,7 +23,7 @@ def fitted_attributes(found: list[Solutions], flat: bool) -> dict[str, Any]:
     intercepts = np.array([each.intercepts[-1] for each in found])
     coefs = [each.coefs[-1].copy() for each in found]
     gaps = [float(each.dual_gaps[-1]) for each in found]
-    n_iter = [max(int(each.n_iter[-1]), 1) for each in found]
+    n_iter = [int(each.n_iter[-1]) for each in found]
     single = len(found) == 1
     return {
         "coef_": coefs[0] if single else np.array(coefs),
@@ -88,6 +88,7 @@ class ElasticNet(StreamingModel):
     """
 
     _multi_output = True
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     path = staticmethod(lasso_path)
 
     def __init__(
@@ -123,6 +124,20 @@ class ElasticNet(StreamingModel):
         self.selection = selection
         self.random_state = random_state
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit the model. If this fails, an earlier fit stays usable.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies: a weight of 2 counts the row twice, and 0 drops it.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked, since that costs no pass.
+        """
+        return super().fit(X, y, sample_weight)
+
     @property
     def sparse_coef_(self) -> sp.csr_array:
         return sp.csr_array(np.atleast_2d(self.coef_))
@@ -136,20 +151,19 @@ class ElasticNet(StreamingModel):
         alpha, radius = check_number("alpha", self.alpha, at_least=0), self._radius()
         starts = self._starts(data)
         alphas, found = [], []
-        with _kernels.parallel():
-            many_solves = radius is not None or data.n_targets > 4
-            design = standardise(data, settings.fit_intercept, many_solves)
-            for target, start in enumerate(starts):
-                problem = Problem(design, settings, target, start)
-                if radius is None:
-                    solutions = problem.solve(np.array([alpha]))
-                else:
-                    alpha, solutions = solve_for_radius(problem, radius)
-                alphas.append(alpha)
-                found.append(solutions)
-                design = problem.design
+        many_solves = radius is not None or data.n_targets > 4
+        design = standardise(data, settings.fit_intercept, many_solves, keep_moments=True)
+        for target, start in enumerate(starts):
+            problem = Problem(design, settings, target, start)
+            if radius is None:
+                solutions = problem.solve(np.array([alpha]))
+            else:
+                alpha, solutions = solve_for_radius(problem, radius)
+            alphas.append(alpha)
+            found.append(solutions)
+            design = problem.design
         if not all(each.converged for each in found):
-            warn_unconverged(settings, stacklevel=3)
+            warn_unconverged(settings, stacklevel=4)
         fitted = fitted_attributes(found, data.flat)
         fitted["alpha_"] = alpha if radius is None or len(alphas) == 1 else np.array(alphas)
         return fitted if design.moments is None else fitted | {"moments_": design.moments}

@@ -8,6 +8,7 @@ import numpy as np
 from steadfit import _kernels
 from steadfit._data.arguments import check_choice
 from steadfit._data.dataset import RowSource
+from steadfit._progress import progress
 from steadfit._solvers.lasso.problem import DEFAULT_MAX_ITER, DEFAULT_TOL, Problem, Settings
 from steadfit._solvers.lasso.validation import Curve, Prepared, extend, prepare, stops_short
 from steadfit.evaluation.cv_result import RULES, CVResult, pool_errors
@@ -19,7 +20,6 @@ from steadfit.regression._lasso_arguments import (
     check_inert,
     check_settings,
     default_grid,
-    progress,
     warn_unconverged,
 )
 from steadfit.regression.lasso import fitted_attributes
@@ -134,7 +134,7 @@ class ElasticNetCV(LinearModel):
             result, settings = results[best], candidates[best]
             alpha = result.grid[[result.index(rule)]]
             found = [each.solve(alpha) for each in _problems(data, prepared, settings)]
-        if not all(each.converged for each in [*curves, *found]):
+        if not (all(curve.converged for curve in curves) and all(each.converged for each in found)):
             warn_unconverged(settings, stacklevel=3)
         grids = np.array([curve.alphas for curve in curves])
         errors = np.array([curve.errors.T for curve in curves])

@@ -1,12 +1,12 @@
 """The lasso and the elastic net along a grid of penalties."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from steadfit import _kernels
+from steadfit._progress import progress
 from steadfit._solvers.lasso.columns import standardise
 from steadfit._solvers.lasso.problem import DEFAULT_MAX_ITER, DEFAULT_TOL, Problem, Solutions
 from steadfit.regression._base import read_data, require_weight
@@ -15,7 +15,6 @@ from steadfit.regression._lasso_arguments import (
     check_eps,
     check_settings,
     default_grid,
-    progress,
     warn_unconverged,
 )
 
@@ -96,16 +95,21 @@ def lasso_path(
     require_weight(data)
     settings = check_settings(data, l1_ratio, given)
     grid, eps = check_alphas(alphas), check_eps(eps, data.sample_size, data.n_features)
-    with _kernels.parallel():
-        design = standardise(data, settings.fit_intercept, many_solves=True)
-        problems = [Problem(design, settings, target) for target in range(data.n_targets)]
-        if isinstance(grid, int):
-            grid = default_grid(problems, grid, eps)
-        paths = [_solve_with_bar(each, grid) if verbose else each.solve(grid) for each in problems]
-    if not all(path.converged for path in paths):
+    design = standardise(data, settings.fit_intercept, many_solves=True)
+    problems = [Problem(design, settings, target) for target in range(data.n_targets)]
+    if isinstance(grid, int):
+        grid = default_grid(problems, grid, eps)
+    paths = [_solve_with_bar(each, grid) if verbose else each.solve(grid) for each in problems]
+    found = paths[0] if data.flat else _combine(np.stack, paths)
+    if not found.converged:
         warn_unconverged(settings, stacklevel=2)
-    coefs, *rest = paths[0][:4] if data.flat else map(np.array, list(zip(*paths, strict=True))[:4])
-    return LassoPath(grid, coefs.swapaxes(-1, -2), *rest, feature_names=data.names)
+    coefs = found.coefs.swapaxes(-1, -2)
+    return LassoPath(grid, coefs, found.intercepts, found.dual_gaps, found.n_iter, data.names)
+
+
+def _combine(join: Callable[[Any], np.ndarray], parts: list[Solutions]) -> Solutions:
+    coefs, intercepts, gaps, n_iter, converged = zip(*parts, strict=True)
+    return Solutions(join(coefs), join(intercepts), join(gaps), join(n_iter), all(converged))
 
 
 def _solve_with_bar(problem: Problem, alphas: np.ndarray) -> Solutions:
@@ -114,6 +118,4 @@ def _solve_with_bar(problem: Problem, alphas: np.ndarray) -> Solutions:
         for alpha in alphas[:, None]:
             steps.append(problem.solve(alpha))
             tick()
-    coefs, intercepts, gaps, n_iter, converged = zip(*steps, strict=True)
-    coefs, intercepts, gaps, n_iter = map(np.concatenate, (coefs, intercepts, gaps, n_iter))
-    return Solutions(coefs, intercepts, gaps, n_iter, all(converged))
+    return _combine(np.concatenate, steps)

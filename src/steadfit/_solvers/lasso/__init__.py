@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit import _kernels
 from steadfit._data.dataset import Source
 from steadfit._data.moments import Moments
 from steadfit._solvers.lasso.columns import Standardised, from_gram, standardise
@@ -29,8 +28,7 @@ def solve_elastic_net(
     target: int = 0,
 ) -> Solution:
     """Minimise RSS / (2 Σw) + alpha Σ f_j (ρ |b_j| + (1 − ρ) b_j² / 2) within the bounds."""
-    with _kernels.parallel():
-        return _solve(standardise(data, settings.fit_intercept), alpha, settings, start, target)
+    return _solve(standardise(data, settings.fit_intercept), alpha, settings, start, target)
 
 
 def solve_quadratic(

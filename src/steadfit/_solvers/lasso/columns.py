@@ -76,25 +76,31 @@ def prefers_gram(data: Dataset, many_solves: bool) -> bool:
     return p <= (3000 if many_solves else 300) or (p <= 1000 and n >= 20 * p)
 
 
-def standardise(data: Source | Moments, center: bool, many_solves: bool = False) -> Standardised:
+def standardise(
+    data: Source | Moments, center: bool, many_solves: bool = False, keep_moments: bool = False
+) -> Standardised:
     """The form that suits the data. `center` is for a model with an intercept."""
     if isinstance(data, Moments):
         return from_moments(data, center)
     if not isinstance(data, Dataset):
         return from_moments(data.moments("auto"), center)
+    n, p, sparse = data.n_rows, data.n_features, data.design.is_sparse
     if prefers_gram(data, many_solves):
-        return with_rows(data.moments(), data, center)
+        tiny = not (sparse or keep_moments) and n * (p + data.n_targets + 16) ** 2 < 2e6
+        design = _from_tiny(data, center) if tiny else from_moments(data.moments(), center)
+        return guard_gram(design, data, center)
     design = from_rows(data, center)
-    if data.n_used >= data.n_features and not data.design.is_sparse:
-        design.max_loaded = data.n_features // 4
-        design.fallback = cache(lambda: with_rows(data.moments(), data, center))
+    if data.n_used >= p and not sparse:
+        design.max_loaded = p // 4
+        design.fallback = cache(
+            lambda: guard_gram(from_moments(data.moments(), center), data, center)
+        )
     return design
 
 
-def with_rows(moments: Moments, data: Source, center: bool) -> Standardised:
-    """From moments, going back to the rows if a Gram matrix proves too ill-conditioned."""
-    design = from_moments(moments, center)
-    if not moments.triangular:
+def guard_gram(design: Standardised, data: Source, center: bool) -> Standardised:
+    """Go back to the rows for a triangular factor if a Gram matrix proves too ill-conditioned."""
+    if isinstance(design.columns, GramColumns):
         design.min_pivot = _MIN_GRAM_PIVOT
         design.fallback = cache(lambda: from_moments(data.moments(triangular=True), center))
     return design
@@ -121,43 +127,64 @@ def from_gram(gram: np.ndarray, n_features: int) -> Standardised:
     inverse = 1 / np.where(norms > 0, norms, np.inf)
     scaled = np.multiply(gram, inverse, order="C")
     scaled *= inverse[:, None]
-    columns = GramColumns((n_features, n_features), scaled)
-    return Standardised(columns, scaled[n_features:, :n_features], np.zeros(len(norms)), norms)
+    return _gram_form(np.zeros(len(norms)), norms, scaled, n_features)
+
+
+def _gram_form(means: np.ndarray, norms: np.ndarray, gram: np.ndarray, p: int) -> Standardised:
+    return Standardised(GramColumns((p, p), gram), gram[p:, :p], means, norms)
+
+
+def _from_tiny(data: Dataset, center: bool) -> Standardised:
+    """The Gram form in one call, where setting up a threaded pass would be most of the work."""
+    root_weights, heaviest = _root_weights(data)
+    origin = np.concatenate([data.design.matrix[heaviest], data.targets[heaviest]])
+    view = data.view(origin if center else None)
+    means, norms, gram = _kernels.lasso_prepare.small_gram(view, root_weights, center)
+    _require_finite(norms, data)
+    return _gram_form(means, norms, gram, data.n_features)
 
 
 def from_rows(data: Dataset, center: bool) -> Standardised:
-    if data.weights is None:
-        root_weights, heaviest = np.full(data.n_rows, data.n_rows**-0.5), 0
-    else:
-        heaviest = int(data.weights.argmax())
-        root_weights = np.sqrt(data.weights / data.weights[heaviest])
-        root_weights /= np.linalg.norm(root_weights)
+    root_weights, heaviest = _root_weights(data)
     read = _read_sparse if data.design.is_sparse else _read_dense
     columns, means, norms = read(data.design, root_weights, center, heaviest)
-    targets = np.subtract(data.targets.T, center * data.targets[heaviest, :, None], order="C")
-    target_means, target_norms = _kernels.lasso_prepare.standardise_rows(
-        targets, root_weights, center
-    )
-    means = np.concatenate([means, target_means + center * data.targets[heaviest]])
+    origin = center * data.targets[heaviest]
+    targets = np.subtract(data.targets.T, origin[:, None], order="C")
+    offsets, target_norms = _kernels.lasso_prepare.standardise_rows(targets, root_weights, center)
     norms = np.concatenate([norms, target_norms])
-    if not np.isfinite(norms).all():
+    _require_finite(norms, data)
+    return Standardised(columns, targets, np.concatenate([means, origin + offsets]), norms)
+
+
+def _root_weights(data: Dataset) -> tuple[np.ndarray, int]:
+    """The square roots of the weights, scaled to unit length, and the heaviest row.
+
+    That row is subtracted before centring. The subtraction is exact for close values, so an offset
+    costs no digits and a constant column becomes exactly zero.
+    """
+    if data.weights is None:
+        return np.full(data.n_rows, data.n_rows**-0.5), 0
+    heaviest = int(data.weights.argmax())
+    relative = data.weights / data.weights[heaviest]
+    return np.sqrt(relative / relative.sum()), heaviest
+
+
+def _require_finite(norms: np.ndarray, data: Dataset) -> None:
+    if not norms.max() < np.inf:
         data.design.require_finite()
         raise ValueError("X or y holds values too large for float64 sums")
-    return Standardised(columns, targets, means, norms)
 
 
 def _read_dense(
     design: Design, root_weights: np.ndarray, center: bool, heaviest: int
 ) -> tuple[DenseColumns, np.ndarray, np.ndarray]:
-    # Subtracting one row first is exact for close values, which keeps the digits under an offset.
-    origin = design.matrix[heaviest].astype(np.float64) if center else None
-    view = design.view(origin=origin)
+    view = design.view(origin=design.matrix[heaviest] if center else None)
     with _kernels.parallel() as n_threads:
         means, norms, sketch = _kernels.lasso_prepare.sketch_dense(
             view, root_weights, center, n_threads
         )
     columns = DenseColumns(design.matrix.shape, view, root_weights, center, sketch)
-    return columns, means if origin is None else means + origin, norms
+    return columns, means, norms
 
 
 def _read_sparse(

@@ -14,9 +14,9 @@ from steadfit._data.moments import Moments
 from steadfit._solvers.lasso.columns import (
     Standardised,
     from_moments,
+    guard_gram,
     prefers_gram,
     standardise,
-    with_rows,
 )
 from steadfit._solvers.lasso.problem import Problem, Settings, Solutions
 
@@ -51,7 +51,7 @@ def prepare(data: RowSource, folds: Folds, center: bool) -> Prepared:
         Fold(partial(from_moments, train, center), partial(_moment_error, test), test.weight)
         for train, test in zip(moments.train, moments.test, strict=True)
     ]
-    return Prepared(with_rows(moments.total, data, center), parts, 1e-6)
+    return Prepared(guard_gram(from_moments(moments.total, center), data, center), parts, 1e-6)
 
 
 def _moments_suit(data: Dataset, folds: Folds) -> bool:
