@@ -63,7 +63,7 @@ cdef inline double safe_norm(const double* x, Py_ssize_t n) noexcept nogil:
         return sqrt(square)
     for i in range(n):
         largest = max(largest, fabs(x[i]))
-    if largest < 1e-300:
+    if largest < 1e-295:
         return 0
     square = 0
     for i in range(n):
@@ -71,17 +71,23 @@ cdef inline double safe_norm(const double* x, Py_ssize_t n) noexcept nogil:
     return largest * sqrt(square)
 
 
-cdef inline double standardise(
+cdef inline double remove_mean(
     double* x, const double* root_weights, Py_ssize_t n, bint center, double* mean,
 ) noexcept nogil:
-    # Centre a weighted column and scale it to unit length. Returns the length that it had.
-    cdef double norm, inverse
-    cdef Py_ssize_t i
+    # Centre a weighted column, if asked to. Returns its length.
     mean[0] = dot(x, root_weights, n) if center else 0
     if center:
         axpy(-mean[0], root_weights, x, n)
-    norm = safe_norm(x, n)
-    inverse = 1 / norm if norm > 0 else 0
+    return safe_norm(x, n)
+
+
+cdef inline double standardise(
+    double* x, const double* root_weights, Py_ssize_t n, bint center, double* mean,
+) noexcept nogil:
+    # As `remove_mean`, and then scale the column to unit length.
+    cdef double norm = remove_mean(x, root_weights, n, center, mean)
+    cdef double inverse = 1 / norm if norm > 0 else 0
+    cdef Py_ssize_t i
     for i in range(n):
         x[i] *= inverse
     return norm

@@ -8,7 +8,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 from interrupt cimport check_interrupt
-from lasso_columns cimport quantise, read_columns, safe_norm, standardise
+from lasso_columns cimport quantise, read_columns, remove_mean, safe_norm, standardise
 from table cimport TILE_STRIDE, Table, open_table
 from vec cimport dot, fill
 
@@ -26,10 +26,10 @@ cdef void _sketch_panel(
     read_columns(table, root_weights, first, count, panel + count * n, panel)
     for j in range(first, first + count):
         column = panel + (j - first) * n
-        norms[j] = standardise(column, root_weights, n, center, means + j)
+        norms[j] = remove_mean(column, root_weights, n, center, means + j)
         means[j] += table.origin[1 + j]
         if 0 <= norms[j] <= 1.7e308:
-            quantise(column, 1, sketch + j * n, n)
+            quantise(column, 1 / norms[j] if norms[j] > 0 else 0, sketch + j * n, n)
 
 
 def sketch_dense(view, const double[::1] root_weights, bint center, int n_threads):

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from steadfit._data.arguments import check_choice, check_flag, check_integer, check_number
 from steadfit._data.dataset import Source
 from steadfit._data.inputs import as_floats
+from steadfit._data.limits import require_memory
 from steadfit._solvers.lasso.problem import Problem, Settings, alpha_grid
 
 
@@ -106,6 +107,7 @@ def default_grid(problems: list[Problem], count: int, eps: float) -> np.ndarray:
             "Automatic alpha grid generation is not supported for l1_ratio=0, since no alpha "
             "makes the coefficients zero; pass alphas, or use RidgeCV or ridge_path"
         )
+    require_memory(8.0 * count * problems[0].design.n_features, "the path", "use fewer alphas")
     # Where no column is of any use, every alpha gives the same fit.
     return alpha_grid(max(problem.alpha_max() for problem in problems) or 1.0, count, eps)
 

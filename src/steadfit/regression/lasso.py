@@ -9,8 +9,15 @@ from sklearn.utils.metadata_routing import UNUSED
 from steadfit._data.arguments import check_flag, check_number
 from steadfit._data.dataset import Source
 from steadfit._solvers.lasso.columns import standardise
-from steadfit._solvers.lasso.problem import DEFAULT_MAX_ITER, DEFAULT_TOL, Problem, Solutions
+from steadfit._solvers.lasso.problem import (
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    Problem,
+    Settings,
+    Solutions,
+)
 from steadfit._solvers.lasso.radius import solve_for_radius
+from steadfit._solvers.lasso.tall import solve_on_few_columns
 from steadfit.regression._base import StreamingModel
 from steadfit.regression._lasso_arguments import check_inert, check_settings, warn_unconverged
 from steadfit.regression.lasso_path import lasso_path
@@ -31,6 +38,26 @@ def fitted_attributes(found: list[Solutions], flat: bool) -> dict[str, Any]:
         "dual_gap_": gaps[0] if single else np.array(gaps),
         "n_iter_": n_iter[0] if single else n_iter,
     }
+
+
+def _solve(
+    data: Source, settings: Settings, alpha: float, radius: float | None, starts: Any
+) -> tuple[list[Solutions], dict[str, Any]]:
+    """The solution for each target, and the attributes `alpha_` and `moments_`."""
+    many_solves = radius is not None or data.n_targets > 4
+    design = standardise(data, settings.fit_intercept, many_solves, keep_moments=True)
+    alphas, found = [], []
+    for target, start in enumerate(starts):
+        problem = Problem(design, settings, target, start)
+        if radius is None:
+            solutions = problem.solve(np.array([alpha]))
+        else:
+            alpha, solutions = solve_for_radius(problem, radius)
+        alphas.append(alpha)
+        found.append(solutions)
+        design = problem.design
+    fitted = {"alpha_": alpha if radius is None or len(alphas) == 1 else np.array(alphas)}
+    return found, fitted if design.moments is None else fitted | {"moments_": design.moments}
 
 
 class ElasticNet(StreamingModel):
@@ -150,23 +177,13 @@ class ElasticNet(StreamingModel):
         settings = check_settings(data, self.l1_ratio, vars(self))
         alpha, radius = check_number("alpha", self.alpha, at_least=0), self._radius()
         starts = self._starts(data)
-        alphas, found = [], []
-        many_solves = radius is not None or data.n_targets > 4
-        design = standardise(data, settings.fit_intercept, many_solves, keep_moments=True)
-        for target, start in enumerate(starts):
-            problem = Problem(design, settings, target, start)
-            if radius is None:
-                solutions = problem.solve(np.array([alpha]))
-            else:
-                alpha, solutions = solve_for_radius(problem, radius)
-            alphas.append(alpha)
-            found.append(solutions)
-            design = problem.design
+        few = solve_on_few_columns(data, alpha, settings) if radius is None else None
+        found, fitted = (
+            ([few], {"alpha_": alpha}) if few else _solve(data, settings, alpha, radius, starts)
+        )
         if not all(each.converged for each in found):
             warn_unconverged(settings, stacklevel=4)
-        fitted = fitted_attributes(found, data.flat)
-        fitted["alpha_"] = alpha if radius is None or len(alphas) == 1 else np.array(alphas)
-        return fitted if design.moments is None else fitted | {"moments_": design.moments}
+        return fitted | fitted_attributes(found, data.flat)
 
     def _starts(self, data: Source) -> Any:
         if not (check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")):

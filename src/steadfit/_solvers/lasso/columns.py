@@ -73,7 +73,7 @@ def prefers_gram(data: Dataset, many_solves: bool) -> bool:
         return p <= 64 or (
             p * p <= 4 * data.design.matrix.nnz and p <= (3000 if many_solves else 300)
         )
-    return p <= (3000 if many_solves else 300) or (p <= 1000 and n >= 20 * p)
+    return p <= (3000 if many_solves else 300) or n >= 20 * p
 
 
 def standardise(
@@ -136,7 +136,7 @@ def _gram_form(means: np.ndarray, norms: np.ndarray, gram: np.ndarray, p: int) -
 
 def _from_tiny(data: Dataset, center: bool) -> Standardised:
     """The Gram form in one call, where setting up a threaded pass would be most of the work."""
-    root_weights, heaviest = _root_weights(data)
+    root_weights, heaviest = _root_weights(data), heaviest_row(data)
     origin = np.concatenate([data.design.matrix[heaviest], data.targets[heaviest]])
     view = data.view(origin if center else None)
     means, norms, gram = _kernels.lasso_prepare.small_gram(view, root_weights, center)
@@ -145,7 +145,7 @@ def _from_tiny(data: Dataset, center: bool) -> Standardised:
 
 
 def from_rows(data: Dataset, center: bool) -> Standardised:
-    root_weights, heaviest = _root_weights(data)
+    root_weights, heaviest = _root_weights(data), heaviest_row(data)
     read = _read_sparse if data.design.is_sparse else _read_dense
     columns, means, norms = read(data.design, root_weights, center, heaviest)
     origin = center * data.targets[heaviest]
@@ -156,17 +156,20 @@ def from_rows(data: Dataset, center: bool) -> Standardised:
     return Standardised(columns, targets, np.concatenate([means, origin + offsets]), norms)
 
 
-def _root_weights(data: Dataset) -> tuple[np.ndarray, int]:
-    """The square roots of the weights, scaled to unit length, and the heaviest row.
+def heaviest_row(data: Dataset) -> int:
+    """The row to subtract before centring.
 
-    That row is subtracted before centring. The subtraction is exact for close values, so an offset
-    costs no digits and a constant column becomes exactly zero.
+    That is exact for close values, so an offset costs no digits and a constant column becomes zero.
     """
+    return 0 if data.weights is None else int(data.weights.argmax())
+
+
+def _root_weights(data: Dataset) -> np.ndarray:
+    """The square roots of the weights, scaled to unit length."""
     if data.weights is None:
-        return np.full(data.n_rows, data.n_rows**-0.5), 0
-    heaviest = int(data.weights.argmax())
-    relative = data.weights / data.weights[heaviest]
-    return np.sqrt(relative / relative.sum()), heaviest
+        return np.full(data.n_rows, data.n_rows**-0.5)
+    relative = data.weights / data.weights.max()
+    return np.sqrt(relative / relative.sum())
 
 
 def _require_finite(norms: np.ndarray, data: Dataset) -> None:
