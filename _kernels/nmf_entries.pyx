@@ -62,6 +62,27 @@ cdef inline void _gather(
         axpy(x[i], other + columns[i] * k, out, k)
 
 
+cdef inline void _scatter(
+    const double* x, const Py_ssize_t* columns, Py_ssize_t n, const double* source, Py_ssize_t k,
+    double* out,
+) noexcept nogil:
+    # out[columns] += outer(x, source). Whole lanes are read before they are written, so that the
+    # compiler need not check at every entry whether the two overlap.
+    cdef double lanes[4]
+    cdef double* row
+    cdef double value
+    cdef Py_ssize_t i, j, block
+    for i in range(n):
+        row, value = out + columns[i] * k, x[i]
+        for block in range(k // 4):
+            for j in range(4):
+                lanes[j] = row[4 * block + j] + value * source[4 * block + j]
+            for j in range(4):
+                row[4 * block + j] = lanes[j]
+        for j in range(k - k % 4, k):
+            row[j] += value * source[j]
+
+
 cdef void _divide(
     const Job* job, Py_ssize_t row, const Py_ssize_t* columns, double* x, Py_ssize_t n,
 ) noexcept nogil:
@@ -71,7 +92,7 @@ cdef void _divide(
     cdef const double* other
     cdef Py_ssize_t i, a, line, k = job.rank
     for i in range(n):
-        line = (columns[i] if job.by_column else row) - job.first_line
+        line = columns[i] if job.by_column else row - job.first_line
         other = job.other + (row if job.by_column else columns[i]) * k
         p[i] = max(_short_dot(job.factor + line * k, other, k), job.floor)
         if job.grams:
@@ -81,7 +102,7 @@ cdef void _divide(
     if job.losses:
         kl_values(x, &p[0], &values[0], n)
         for i in range(n):
-            job.losses[(columns[i] if job.by_column else row) - job.first_line] += values[i] - p[i]
+            job.losses[columns[i] if job.by_column else row - job.first_line] += values[i] - p[i]
     for i in range(n):
         x[i] /= p[i]
 
@@ -93,16 +114,16 @@ cdef void _add_entries(
     cdef Py_ssize_t columns[CHUNK]
     cdef double scale = job.table.inverse_scale[1]
     cdef Py_ssize_t i, n, k = job.rank
+    cdef Py_ssize_t base = 1 + job.first_line * job.by_column  # columns count from the first line
     while start < stop:
         n = min(<Py_ssize_t>CHUNK, stop - start)
         for i in range(n):
-            columns[i] = stored_column(&job.table, start + i) - 1
+            columns[i] = stored_column(&job.table, start + i) - base
             x[i] = stored_value(&job.table, start + i) * scale
         if job.factor:
             _divide(job, row, &columns[0], &x[0], n)
         if job.by_column:
-            for i in range(n):
-                axpy(x[i], job.other + row * k, job.sums + (columns[i] - job.first_line) * k, k)
+            _scatter(&x[0], &columns[0], n, job.other + row * k, k, job.sums)
         else:
             _gather(&x[0], &columns[0], n, job.other, k, job.sums + (row - job.first_line) * k)
         start += n

@@ -7,7 +7,8 @@ row i of `targets`. The first `n_fixed` entries keep their values. The answer re
 from cython.parallel cimport prange, threadid
 from libc.math cimport pow, sqrt
 
-from vec cimport axpy
+from nmf_work cimport aligned
+from vec cimport axpy, count_blocks
 
 import numpy as np
 
@@ -87,9 +88,10 @@ def sweep(
     if problem.n * k * k * n_sweeps < 4 * SERIAL_WORK:
         n_threads = 1
     cdef double[:, ::1] work = np.empty((n_threads, 2 * k * LINES + 16))
-    for block in prange((problem.n + LINES - 1) // LINES, nogil=True, schedule="static",
+    for block in prange(count_blocks(problem.n, LINES), nogil=True, schedule="static",
                         num_threads=n_threads):
-        _sweep_block(&problem, &gram[0, 0], block * LINES, n_sweeps, &work[threadid(), 0])
+        _sweep_block(&problem, &gram[0, 0], block * LINES, n_sweeps,
+                     aligned(&work[threadid(), 0]))
 
 
 cdef struct Row:

@@ -12,8 +12,9 @@ from blas cimport gemm
 from interrupt cimport check_interrupt
 from nmf_noise cimport CHUNK, Noise, read_noise, sharpen, weigh
 from nmf_sparse cimport first_stored
+from nmf_work cimport aligned
 from table cimport Table, open_table, row_start, stored_column, stored_value
-from vec cimport axpy, fill, total
+from vec cimport axpy, count_blocks, fill, total
 
 import numpy as np
 
@@ -226,7 +227,7 @@ cdef void _add_tile(
     weighted = _read(&job.source, tile, x, q)
     gemm(c'T', c'N', tile.width, tile.height, k, 1.0, own if job.by_column else other, k,
          other if job.by_column else own, k, 0.0, p, tile.width)
-    for i in range((n + CHUNK - 1) // CHUNK):
+    for i in range(count_blocks(n, CHUNK)):
         _weigh_chunk(job, x + i * CHUNK, p + i * CHUNK, q + i * CHUNK, weighted,
                      min(<Py_ssize_t>CHUNK, n - i * CHUNK))
     if job.losses:
@@ -283,20 +284,16 @@ cdef Source _open_source(matrix) except *:
     return source
 
 
-cdef inline Py_ssize_t _n_pieces(Py_ssize_t size, Py_ssize_t most) noexcept:
-    return (size + most - 1) // most
-
-
 cdef Py_ssize_t _plan(Job* job) noexcept:
     # Even blocks of lines; when they are few, their length is split too. Depends on the shape
     # alone, so the thread count cannot change a sum. Returns the number of tasks.
-    cdef Py_ssize_t n_blocks = _n_pieces(job.n_lines, WIDTH if job.by_column else HEIGHT)
+    cdef Py_ssize_t n_blocks = count_blocks(job.n_lines, WIDTH if job.by_column else HEIGHT)
     if n_blocks > 1:
         n_blocks += n_blocks % 2
-    job.line_step = _n_pieces(job.n_lines, n_blocks)
+    job.line_step = count_blocks(job.n_lines, n_blocks)
     if job.line_step > 8:
-        job.line_step = 8 * _n_pieces(job.line_step, 8)
-    n_blocks = _n_pieces(job.n_lines, job.line_step)
+        job.line_step = 8 * count_blocks(job.line_step, 8)
+    n_blocks = count_blocks(job.n_lines, job.line_step)
     job.across_step = HEIGHT if job.by_column else WIDTH
     job.n_parts = max(1, min(MIN_TASKS // n_blocks, job.n_across // (4 * job.across_step)))
     return n_blocks * job.n_parts
@@ -337,13 +334,13 @@ def accumulate(
     job.first, job.second, job.losses = _start(first), _start(second), _start(losses)
 
     n_threads = min(n_threads, n_tasks)
-    cdef double[:, ::1] work = np.empty((n_threads, 3 * TILE + WIDTH * job.rank))
+    cdef double[:, ::1] work = np.empty((n_threads, 3 * TILE + WIDTH * job.rank + 8))
     cdef Py_ssize_t cost = job.line_step * (job.n_across // job.n_parts) * (job.rank + 20)
     cdef Py_ssize_t wave = n_threads * (1 + WAVE // cost // (job.rank if job.mode >= GRAM else 1))
     while done < n_tasks:
         stop = min(done + wave, n_tasks)
         for task in prange(done, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
-            _run_task(&job, task, &work[threadid(), 0])
+            _run_task(&job, task, aligned(&work[threadid(), 0]))
         done = stop
         check_interrupt()
     return [
