@@ -119,7 +119,7 @@ cdef inline void sharpen(
     # Turns the `given` weights of the entries, which `weights` includes, into second derivatives.
     # These are kept above a small share of the weights, so that a Newton step exists.
     cdef double second[CHUNK]
-    cdef double beta = noise.shape
+    cdef double beta = noise.shape, inverse = 1 / noise.loss.sigma, t, u, outlier
     cdef Py_ssize_t i
     if noise.family == RESIDUAL:
         loss_curvatures(&noise.loss, r, &second[0], n)
@@ -130,4 +130,7 @@ cdef inline void sharpen(
             given[i] = weights[i] * max((beta - 1) + (2 - beta) * x[i] / p[i], 0.01)
     else:
         for i in range(n):
-            given[i] = weights[i]
+            t = at_most((r[i] * inverse) * (r[i] * inverse), 1e30)
+            u = square_root(1 + t)
+            outlier = 1 - weights[i] * u / given[i] if given[i] > 0 else 0.0
+            given[i] = weights[i] * max(1 / (u * u) - outlier * noise.shape * t / u, 0.01)

@@ -8,7 +8,7 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport pow, sqrt
 
 from nmf_work cimport aligned
-from vec cimport axpy, count_blocks
+from vec cimport axpy, count_blocks, total
 
 import numpy as np
 
@@ -225,11 +225,12 @@ def mirror(double[:, :, ::1] grams):
 
 cdef void _multiply_row(
     const Problem* problem, Py_ssize_t i, const double* below, double power, double floor,
+    double revival,
 ) noexcept nogil:
     cdef const double* x = problem.start + i * problem.rank
     cdef double* out = problem.targets + i * problem.rank
     cdef double l1 = problem.softness[i] * problem.l1, l2 = problem.softness[i] * problem.l2
-    cdef double denominator
+    cdef double denominator, boost, small = 0
     cdef Py_ssize_t j
     for j in range(problem.rank):
         denominator = below[j] + l1 + l2 * x[j]
@@ -237,17 +238,23 @@ cdef void _multiply_row(
     if power != 1:
         for j in range(problem.rank):
             out[j] = pow(out[j], power)
+    if revival:
+        small = revival * total(x, problem.rank) / problem.rank
     for j in range(problem.rank):
-        out[j] = max(x[j] * out[j], min(x[j], floor))
+        boost = max(small - x[j], 0.0) * min(max(out[j] - 1, 0.0), 1.0)
+        out[j] = max(x[j] * out[j] + boost, min(x[j], floor))
     for j in range(problem.n_fixed):
         out[j] = x[j]
 
 
 def multiply(
     double[:, ::1] targets, const double[:, :] denominators, const double[:, ::1] start,
-    const double[::1] softness, penalty, double power, double floor, int n_threads,
+    const double[::1] softness, penalty, double power, double floor, double revival, int n_threads,
 ):
-    """The multiplicative update start * (targets / denominators)^power, which stops at `floor`."""
+    """The multiplicative update start * (targets / denominators)^power, which stops at `floor`.
+
+    An entry that should grow does so as if it were at least `revival` times its row's mean.
+    """
     cdef Problem problem = _problem(targets, start, softness, penalty)
     cdef Py_ssize_t i
     if (denominators.shape[0] != problem.n or denominators.shape[1] != problem.rank
@@ -256,7 +263,7 @@ def multiply(
     if problem.n * problem.rank < SERIAL_WORK:
         n_threads = 1
     for i in prange(problem.n, nogil=True, schedule="static", num_threads=n_threads):
-        _multiply_row(&problem, i, &denominators[i, 0], power, floor)
+        _multiply_row(&problem, i, &denominators[i, 0], power, floor, revival)
 
 
 cdef void _extrapolate_row(

@@ -6,7 +6,7 @@ own the rows of `other`. Tiles are row-major, as the matrix is stored, whichever
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t
+from libc.stdint cimport uint32_t
 
 from blas cimport gemm
 from interrupt cimport check_interrupt
@@ -40,8 +40,10 @@ cdef enum:
 cdef struct Source:
     Table values, weights
     bint weighted, has_nan
-    const int32_t* row_folds  # an entry is held out where these two are equal; may be NULL
-    const int32_t* column_folds
+    # An entry is held out if the product of its two keys, less `low`, is below `width` (mod 2^32).
+    const uint32_t* row_keys  # may be NULL
+    const uint32_t* column_keys
+    uint32_t low, width
 
 
 cdef struct Job:
@@ -99,19 +101,20 @@ cdef void _load(const Table* table, Tile tile, double* out) noexcept nogil:
 cdef bint _read(const Source* source, Tile tile, double* x, double* given) noexcept nogil:
     # Loads the entries, and their weights unless all are 1. Returns whether it loaded weights.
     cdef Py_ssize_t i, j, n = tile.height * tile.width
-    cdef int32_t fold
+    cdef uint32_t key, product, low = source.low, width = source.width
     _load(&source.values, tile, x)
-    if not (source.weighted or source.has_nan or source.row_folds):
+    if not (source.weighted or source.has_nan or source.row_keys):
         return False
     if source.weighted:
         _load(&source.weights, tile, given)
     else:
         fill(given, 1.0, n)
-    if source.row_folds:
+    if source.row_keys:
         for i in range(tile.height):
-            fold = source.row_folds[tile.row + i]
+            key = source.row_keys[tile.row + i]
             for j in range(tile.width):
-                given[i * tile.width + j] *= source.column_folds[tile.column + j] != fold
+                product = key * source.column_keys[tile.column + j] - low
+                given[i * tile.width + j] *= <int>(product >= width)
     for i in range(n):
         given[i] = given[i] if x[i] == x[i] else 0.0
         x[i] = x[i] if given[i] > 0 else 0.0
@@ -138,7 +141,7 @@ cdef void _add_product(
     cdef const Table* table = &source.values
     cdef Py_ssize_t i, n = tile.height * tile.width
     if (table.column_step == 1 and tile.width <= table.row_step < 1 << 24
-            and not (table.single or source.weighted or source.has_nan or source.row_folds)):
+            and not (table.single or source.weighted or source.has_nan or source.row_keys)):
         _contract(job, tile, <const double*>table.values + tile.row * table.row_step + tile.column,
                   table.row_step, table.inverse_scale[1], basis, job.rank, out, job.rank)
         return
@@ -268,19 +271,19 @@ cdef void _run_task(const Job* job, Py_ssize_t task, double* work) noexcept nogi
 
 cdef Source _open_source(matrix) except *:
     cdef Source source
-    cdef const int32_t[::1] row_folds, column_folds
+    cdef const uint32_t[::1] row_keys, column_keys
     source.values = open_table(matrix.values)
     source.weighted, source.has_nan = matrix.weights is not None, matrix.has_nan
-    source.row_folds = source.column_folds = NULL
+    source.row_keys = source.column_keys = NULL
     if source.weighted:
         source.weights = open_table(matrix.weights)
         if matrix.weights.matrix.shape != matrix.values.matrix.shape:
             raise ValueError("the weights differ in shape from the matrix")
-    if matrix.folds is not None:
-        row_folds, column_folds = matrix.folds
-        if (row_folds.shape[0], column_folds.shape[0]) != matrix.values.matrix.shape:
-            raise ValueError("the folds differ in shape from the matrix")
-        source.row_folds, source.column_folds = &row_folds[0], &column_folds[0]
+    if matrix.fold is not None:
+        row_keys, column_keys, source.low, source.width = matrix.fold
+        if (row_keys.shape[0], column_keys.shape[0]) != matrix.values.matrix.shape:
+            raise ValueError("the keys of the fold differ in shape from the matrix")
+        source.row_keys, source.column_keys = &row_keys[0], &column_keys[0]
     return source
 
 

@@ -31,7 +31,9 @@ def run(race, X, model, name, peer, loss):
     race.accuracy = f"{goal:.4g}, peer {reached:.4g}; memory {memory:.2f} X"
 
 
-@pytest.mark.parametrize(("name", "rank", "target"), [("orl", 40, 5), ("jasper", 10, 5), ("pbmc", 20, 3)])
+@pytest.mark.parametrize(
+    ("name", "rank", "target"), [("orl", 40, 5), ("jasper", 10, 5), ("pbmc", 20, 3)]
+)
 def test_squared(race, name, rank, target):
     X = load(name)
     squares = (X.power(2) if sp.issparse(X) else X**2).sum()

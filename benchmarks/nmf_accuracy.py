@@ -71,7 +71,9 @@ def bad_bands(clean, percent, rng):
 
 def blocks(clean, side, rng):
     images = clean.reshape(-1, 32, 32).copy()
-    for image, (top, left) in zip(images, rng.integers(33 - side, size=(len(images), 2)), strict=True):
+    for image, (top, left) in zip(
+        images, rng.integers(33 - side, size=(len(images), 2)), strict=True
+    ):
         image[top : top + side, left : left + side] = 550
     return images.reshape(clean.shape)
 

@@ -30,6 +30,7 @@ def multiply(
     penalty: Penalty,
     power: float,
     floor: float,
+    revival: float,
     n_threads: int,
 ) -> None: ...
 def extrapolate(

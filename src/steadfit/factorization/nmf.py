@@ -9,11 +9,11 @@ import numpy as np
 from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_flag, check_integer, check_seed
 from steadfit._data.inputs import check_shape, column_names, is_lazy
+from steadfit._progress import progress
 from steadfit._solvers.nmf.fit import fit
 from steadfit._solvers.nmf.model import Settings
 from steadfit.factorization._base import Factorization, require_fittable, result_type
 from steadfit.factorization._inputs import read_blocks, read_factor, read_matrix
-from steadfit.regression._lasso_arguments import progress
 
 __all__ = ["NMF"]
 

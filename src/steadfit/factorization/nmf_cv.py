@@ -9,12 +9,12 @@ import numpy as np
 from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_integer, check_seed
 from steadfit._data.inputs import column_names, is_lazy
+from steadfit._progress import progress
 from steadfit._solvers.nmf.fit import fit
 from steadfit._solvers.nmf.ranks import HeldOut, search
 from steadfit.evaluation.cv_result import RULES, CVResult
 from steadfit.factorization._base import INITS, Factorization, require_fittable
 from steadfit.factorization._inputs import read_matrix
-from steadfit.regression._lasso_arguments import progress
 
 __all__ = ["NMFCV"]
 
@@ -22,7 +22,7 @@ __all__ = ["NMFCV"]
 class NMFCV(Factorization):
     """`NMF`, with the rank that best predicts held-out entries.
 
-    Each fold hides an equal share of every row and column. The error is the mean squared error
+    Each fold hides a random share of the entries. The error is the mean squared error
     for the squared loss, the divergence for a divergence, and the mean absolute error for a robust
     loss. The chosen rank is then fitted to all the entries.
 

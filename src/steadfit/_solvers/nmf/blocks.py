@@ -17,7 +17,7 @@ from steadfit._solvers.nmf.iteration import descend
 from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.model import Model, Settings, Units
 from steadfit._solvers.nmf.noise import SQUARED
-from steadfit._solvers.nmf.objective import EXACT, Point, extrapolate
+from steadfit._solvers.nmf.objective import EXACT, Momentum, Point, extrapolate
 from steadfit._solvers.nmf.updates import Half, Penalty, multiply, sweep
 
 
@@ -57,31 +57,33 @@ def _apply(matrix: Matrix, function: Callable[..., Any], *args: Any) -> Any:
 
 
 class Scores(NamedTuple):
-    """Each block's W and the plain iterate behind it, with all that the client needs of W."""
+    """Each block's W and the plain iterate behind it, and sums over the blocks."""
 
     blocks: list[Delayed]
-    product: np.ndarray  # X.T @ W
-    gram: np.ndarray
-    sums: np.ndarray
+    totals: Any
 
     @classmethod
     def keep(cls, results: list[Delayed]) -> "Scores":
-        """Run one pass, whose tasks return what `_summarise` does."""
+        """Run one pass, whose tasks each return a part of both fields."""
         with _kernels.parallel():
             *blocks, total = dask.persist(*(r[0] for r in results), add_up([r[1] for r in results]))
-        return cls(blocks, *compute(total))
+        return cls(blocks, compute(total))
 
 
-def _summarise(matrix: Matrix, W: np.ndarray, plain: np.ndarray) -> tuple[Any, Any]:
-    return (W, plain), (matrix.T @ W, W.T @ W, W.sum(axis=0))
+def _value(matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty) -> float:
+    losses = Half(matrix, SQUARED, H, penalty).losses(pair[0])
+    return float(np.sum(losses / 2 + penalty.of_rows(pair[0])))
 
 
 def _step(
-    matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty, momentum: float, multiplies: bool
+    matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty, momentum: Momentum, multiplies: bool
 ) -> tuple[Any, Any]:
+    """The block's next W; its share of the objective before, and of what the update of H needs."""
     update = Half.multiply if multiplies else Half.descend
-    plain = update(Half(matrix, SQUARED, H, penalty), pair[0], False)[0]
-    return _summarise(matrix, extrapolate(plain, pair[1], momentum, multiplies), plain)
+    plain, loss = update(Half(matrix, SQUARED, H, penalty), pair[0], True)
+    W = extrapolate(plain, pair[1], momentum.size, multiplies)
+    lead = W if momentum.eager else plain
+    return (W, plain), (loss / 2 + np.sum(penalty.of_rows(pair[0])), matrix.T @ lead, lead.T @ lead)
 
 
 @dataclass(frozen=True)
@@ -89,32 +91,28 @@ class _Objective:
     """`Objective` for the squared loss, with one pass over the blocks in each iteration."""
 
     data: RowBlocks
-    squares: float
+    resolution: float
     penalties: tuple[Penalty, ...]
     multiplicative: bool
     reported_scale = 2.0
     inlier_share = np.inf
 
-    @property
-    def resolution(self) -> float:
-        return EXACT * self.squares
-
     def value(self, W: Scores, H: np.ndarray) -> float:
         on_W, on_H = self.penalties
-        loss = max(self.squares - 2 * np.vdot(W.product, H) + np.vdot(W.gram, H.T @ H), 0)
-        penalty = on_W.l1 * W.sums.sum() + on_W.l2 / 2 * W.gram.trace() + np.sum(on_H.of_rows(H))
-        return float(loss / 2 + penalty)
+        return compute(add_up(self.data.map(_value, W.blocks, H, on_W))) + np.sum(on_H.of_rows(H))
 
-    def advance(self, point: Point, momentum: float) -> tuple[float, Point]:
+    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]:
         (on_W, on_H), H, ones = self.penalties, point.H, np.ones(len(point.H))
-        arguments = H, on_W, momentum, self.multiplicative
-        W = Scores.keep(self.data.map(_step, point.W.blocks, *arguments))
+        W = Scores.keep(
+            self.data.map(_step, point.W.blocks, H, on_W, momentum, self.multiplicative)
+        )
+        value, product, gram = W.totals
         if self.multiplicative:
-            plain = multiply(W.product.copy(), H @ W.gram, H, ones, on_H)
+            plain = multiply(product.copy(), H @ gram, H, ones, on_H)
         else:
-            plain = sweep(W.product.copy(), W.gram, H, ones, on_H)
-        following = extrapolate(plain, point.plain_H, momentum, self.multiplicative)
-        return self.value(point.W, H), Point(W, following, W, plain)
+            plain = sweep(product.copy(), gram, H, ones, on_H)
+        following = extrapolate(plain, point.plain_H, momentum.size, self.multiplicative)
+        return value + np.sum(on_H.of_rows(H)), Point(W, following, W, plain)
 
 
 def _totals(matrix: Matrix) -> tuple[float, float]:
@@ -123,12 +121,12 @@ def _totals(matrix: Matrix) -> tuple[float, float]:
 
 def _singular_scores(matrix: Matrix, _: int, directions: np.ndarray, levels: Any) -> Any:
     W = starts.lifted(np.maximum(matrix @ directions, 0), 1.0, levels)
-    return _summarise(matrix, W, W)
+    return (W, W), W.sum(axis=0)
 
 
 def _random_scores(matrix: Matrix, first_row: int, seed: int, size: float, rank: int) -> Any:
     W = size * starts.random_rows(seed, first_row, matrix.shape[0], rank)
-    return _summarise(matrix, W, W)
+    return (W, W), W.sum(axis=0)
 
 
 def _start(
@@ -142,7 +140,7 @@ def _start(
     directions, H = starts.singular_start(data.reduce, n_columns, rank, rng)
     W = Scores.keep(data.map(_singular_scores, data.first_rows, directions, np.zeros(rank)))
     if share := starts.lift(settings.init, settings.multiplies):
-        levels = share * W.sums / n_rows
+        levels = share * W.totals / n_rows
         W = Scores.keep(data.map(_singular_scores, data.first_rows, directions, levels))
         H = starts.lifted(H, share, H.mean(axis=0))
     return W, H
@@ -154,7 +152,7 @@ def fit_blocks(
     units = Units(settings.loss, settings.beta, data.unit)
     squares, total = data.reduce(_totals)
     penalties = tuple(map(units.convert, settings.penalties))
-    objective = _Objective(data, squares, penalties, settings.multiplicative)
+    objective = _Objective(data, EXACT * squares, penalties, settings.multiplicative)
     runs = (
         descend(
             objective,

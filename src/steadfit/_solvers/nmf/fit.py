@@ -13,9 +13,9 @@ from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.model import Model, Settings, Units
 from steadfit._solvers.nmf.noise import SIGMAS, SQUARED, divergence
 from steadfit._solvers.nmf.objective import Objective
-from steadfit._solvers.nmf.resistant import resistant_start
+from steadfit._solvers.nmf.resistant import group_start, resistant_start
 from steadfit._solvers.nmf.sample import Sample
-from steadfit._solvers.nmf.scales import EntryScale, GroupScale
+from steadfit._solvers.nmf.scales import GroupScale, Scale
 from steadfit._solvers.nmf.starts import Factors
 
 
@@ -63,7 +63,7 @@ class _Problem:
         settings = self.settings
         noise = divergence(settings.beta) if settings.loss == "divergence" else SQUARED
         on_W, on_H = map(self.units.convert, settings.penalties)
-        objective = Objective(self.matrix, noise, (on_W, on_H), settings.multiplies)
+        objective = Objective(self.matrix, noise, (on_W, on_H), settings.multiplicative)
         W, H, level = self._start(again) if start is None else (*start, np.inf)
         W, H = starts.holding_fixed(W, H, self.fixed)
         scale = self._scale(level)
@@ -74,18 +74,22 @@ class _Problem:
             max_iter=settings.max_iter,
             tol=settings.tol,
             extrapolated=not settings.multiplicative,
-            rescale=scale.update if scale else None,
+            scale=scale,
             tick=tick,
         )
 
-    def _scale(self, level: float) -> EntryScale | GroupScale | None:
+    def _scale(self, level: float) -> Scale | None:
         settings, unit = self.settings, self.matrix.unit
-        if settings.loss == "l21":
-            return GroupScale(settings.l21_axis, self.sample)
-        if settings.loss not in SIGMAS:
+        if settings.loss not in (*SIGMAS, "l21"):
             return None
+        if settings.loss == "l21":
+            return GroupScale(
+                "l21", self.sample, rounding=SIGMAS["absolute"], axis=settings.l21_axis
+            )
+        # The classical updates are too slow to sharpen a rounded loss by stages.
+        rounding = SIGMAS["absolute" if settings.multiplicative else "huber"]
         sigma, cutoff = (size and size / unit for size in (settings.sigma, settings.cutoff))
-        return EntryScale(settings.loss, self.sample, sigma, cutoff, level)
+        return Scale(settings.loss, self.sample, sigma, cutoff, level, rounding)
 
     def _start(self, again: bool) -> tuple[np.ndarray, np.ndarray, float]:
         """W, H, and their noise scale if it is known."""
@@ -93,9 +97,11 @@ class _Problem:
         automatic, level = settings.init in (None, "custom"), np.inf
         if automatic and settings.loss in SIGMAS:
             W, H, level = resistant_start(matrix, self.sample, rank, self.fixed, rng)
-        elif automatic and (settings.loss == "l21" or not matrix.is_complete):
+        elif automatic and settings.loss == "l21":
+            W, H = group_start(matrix, self.sample, rank, self.fixed, settings.l21_axis, rng)
+        elif automatic and not matrix.is_complete:
             W, H = starts.central_factors(matrix, self.sample, rank, rng)
-        elif settings.init == "random" or again or rank > min(matrix.shape):
+        elif settings.init == "random" or again or rank > min(matrix.shape) or self.fixed.size:
             W, H = starts.random_factors(matrix, rank, rng)
         else:
             W, H = starts.singular_factors(matrix, rank, rng)
@@ -115,14 +121,14 @@ class _Problem:
         settings, objective, W, H = self.settings, best.objective, best.W, best.H
         model = Model(settings.loss, settings.beta, self.matrix.unit, *settings.penalties[0][:2])
         if objective.groups:
-            axis, corner = objective.groups
+            axis, corner, _ = objective.groups
             weights = 1 / np.maximum(objective.norms(1, W, H), corner) if axis else None
             return model._replace(sigma=corner, column_weights=weights)
         if settings.loss not in SIGMAS:
             return model
         scale, guide = self.sample.scale(W, H), objective.noise
         if settings.loss != "adaptive":
-            guide = EntryScale("adaptive", self.sample).mixture(W, H, scale)
+            guide = self.sample.mixture(W, H, scale)
         # The mean row of W, which a few huge ones must not decide.
         sizes = W @ H.sum(axis=0)
         typical = W[sizes <= np.quantile(sizes, 0.9)].mean(axis=0)

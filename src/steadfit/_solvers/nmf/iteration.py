@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from steadfit._solvers.nmf.objective import Point
+from steadfit._solvers.nmf.objective import Momentum, Point
 
 WINDOW = 8  # iterations over which the decrease is averaged
 RESCALE_EVERY = 4
-M0, GROW, GROWCAP, SHRINK = 0.5, 1.05, 1.01, 1.5
+EAGER_FAILURES = 6
 
 
 class Descendable(Protocol):
@@ -21,7 +21,13 @@ class Descendable(Protocol):
     @property
     def inlier_share(self) -> float: ...
     def value(self, W: Any, H: np.ndarray) -> float: ...
-    def advance(self, point: Point, momentum: float) -> tuple[float, Point]: ...
+    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]: ...
+
+
+class Rescaler(Protocol):
+    slack: float
+
+    def update(self, objective: Any, W: Any, H: np.ndarray) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -35,17 +41,31 @@ class Descent:
     decrease: float
 
 
-class Momentum:
-    """Ang and Gillis's rule: grow while the objective falls, and stay below what last failed."""
+class Schedule:
+    """The momentum: eager at first, by Ang and Gillis's rule, and later Nesterov's.
 
-    def __init__(self, used: bool) -> None:
-        self.value, self.cap = M0 if used else 0.0, 1.0
+    Fitting H to the extrapolated W gains most in the early iterations, but is unstable beyond a
+    limit that has to be found by failing. Without it the momentum can near 1, which the slow
+    directions of the later iterations need.
+    """
 
-    def grow(self) -> None:
-        self.value, self.cap = min(self.cap, GROW * self.value), min(1.0, GROWCAP * self.cap)
+    def __init__(self) -> None:
+        self.size, self.cap = 0.5, 1.0
+        self.n_failures, self.age = 0, 8.0
 
-    def shrink(self) -> None:
-        self.value, self.cap = self.value / SHRINK, self.value
+    @property
+    def momentum(self) -> Momentum:
+        if self.n_failures < EAGER_FAILURES:
+            return Momentum(self.size)
+        return Momentum(self.age / (self.age + 2.5), eager=False)
+
+    def succeed(self) -> None:
+        self.size, self.cap = min(self.cap, 1.05 * self.size), min(1.0, 1.01 * self.cap)
+        self.age += 1
+
+    def fail(self) -> None:
+        self.size, self.cap = self.size / 1.5, self.size
+        self.n_failures, self.age = self.n_failures + 1, self.age / 2
 
 
 def descend(
@@ -56,50 +76,50 @@ def descend(
     max_iter: int,
     tol: float,
     extrapolated: bool = True,
-    rescale: Callable[[Any, Any, np.ndarray], Any] | None = None,
+    scale: Rescaler | None = None,
     tick: Callable[[], object] = lambda: None,
 ) -> Descent:
     """Iterate until the objective falls by less than `tol` of itself per iteration.
 
     Each pass gives the objective at a point along with the next point. A point that extrapolation
-    made worse is dropped, so the curve never rises unless `rescale` returns a new objective.
+    made worse is dropped, so the objective never rises; a smaller scale only lowers it.
     """
-    momentum = Momentum(extrapolated)
+    schedule = Schedule()
     point, applied = Point.at(W, H), 0.0
     curve: list[float] = []
     values: list[float] = []  # since the objective last changed
-    decrease = np.inf
+    decrease = last = np.inf
     for iteration in range(max_iter + 1):
-        step = momentum.value if iteration else 0.0
+        momentum = schedule.momentum if iteration and extrapolated else Momentum()
         if iteration < max_iter:
-            value, following = objective.advance(point, step)
+            value, following = objective.advance(point, momentum)
         else:
             value, following = objective.value(point.W, point.H), point
-        if applied and values and not value <= values[-1]:
-            momentum.shrink()
-            value, point, applied = values[-1], following, 0.0
+        if applied and not value <= last:
+            schedule.fail()
+            value, point, applied = last, following, 0.0
             if iteration < max_iter:
                 del point, following
-                point = objective.advance(Point.at(W, H), 0.0)[1]
+                point = objective.advance(Point.at(W, H), Momentum())[1]
         else:
-            momentum.grow()
-            W, H, point, applied = point.W, point.H, following, step
-        values.append(value)
+            schedule.succeed()
+            W, H, point, applied = point.W, point.H, following, momentum.size
+        values.append(last := value)
         curve.append(value * objective.reported_scale)
         tick()
-        decrease = _decrease(values, objective)
+        decrease = _decrease(values, objective, scale.slack if scale else 1.0)
         if decrease < tol or iteration == max_iter:
             break
-        if rescale and (len(values) == 1 or len(values) % RESCALE_EVERY == 0):
-            rescaled = rescale(objective, W, H)
+        if scale and (len(values) == 1 or len(values) % RESCALE_EVERY == 0):
+            rescaled = scale.update(objective, W, H)
             if rescaled is not objective:
                 objective, values = rescaled, []
     return Descent(objective, W, H, curve[1:], decrease)
 
 
-def _decrease(values: list[float], objective: Descendable) -> float:
+def _decrease(values: list[float], objective: Descendable, slack: float) -> float:
     if len(values) <= WINDOW:
         return np.inf
     fall = (values[-1 - WINDOW] - values[-1]) / WINDOW
-    size = min(values[-1], objective.inlier_share)
+    size = min(values[-1], slack * objective.inlier_share)
     return fall / size if fall > objective.resolution and size > 0 else 0.0

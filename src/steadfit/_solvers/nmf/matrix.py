@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,18 +28,31 @@ def _view(array: Any, unit: float) -> TableView:
     return TableView(array, np.empty((n_rows, 0)), np.zeros(n_columns + 1), scales)
 
 
+class Fold(NamedTuple):
+    """Scattered entries, with no mask: those where the product of the stored row's and column's
+    random keys lies in a range of 32-bit integers."""
+
+    row_keys: np.ndarray
+    column_keys: np.ndarray
+    low: int
+    width: int
+
+    def holds(self, rows: Any, columns: Any) -> np.ndarray:
+        return self.row_keys[rows] * self.column_keys[columns] - self.low < self.width
+
+
 @dataclass(frozen=True)
 class Matrix:
     """X / unit, never copied. Its rows are the stored columns if `by_column`.
 
-    An entry has weight 0 where it is NaN, or where the folds of its row and column are equal.
+    An entry has weight 0 where it is NaN, or held out in `fold`.
     """
 
     values: TableView
     weights: TableView | None
     by_column: bool
     has_nan: bool
-    folds: tuple[np.ndarray, np.ndarray] | None = None
+    fold: Fold | None = None
 
     @classmethod
     def of(
@@ -76,11 +89,14 @@ class Matrix:
     @property
     def is_complete(self) -> bool:
         """Whether every entry has weight 1."""
-        return self.weights is None and self.folds is None and not self.has_nan
+        return self.weights is None and self.fold is None and not self.has_nan
 
-    def holding_out(self, row_folds: np.ndarray, column_folds: np.ndarray) -> "Matrix":
-        folds = (column_folds, row_folds) if self.by_column else (row_folds, column_folds)
-        return replace(self, folds=folds)
+    def without_folds(self, n_folds: int, rng: np.random.Generator) -> list["Matrix"]:
+        """This matrix with each of `n_folds` random parts of its entries held out."""
+        keys = [rng.integers(2**32, size=size, dtype=np.uint32) | 1 for size in self.shape]
+        rows, columns = keys[::-1] if self.by_column else keys
+        width = 2**32 // n_folds
+        return [replace(self, fold=Fold(rows, columns, k * width, width)) for k in range(n_folds)]
 
     def take(self, rows: np.ndarray | slice) -> "Matrix":
         """The chosen rows."""
@@ -89,11 +105,13 @@ class Matrix:
             part = view.matrix[:, rows] if self.by_column else view.matrix[rows]
             return _view(part, 1 / view.inverse_scale[1])
 
-        taken = replace(self, values=pick(self.values), weights=self.weights and pick(self.weights))
-        if self.folds is None:
-            return taken
-        own, crossing = self.folds[::-1] if self.by_column else self.folds
-        return taken.holding_out(own[rows], crossing)
+        fold, keys = self.fold, "column_keys" if self.by_column else "row_keys"
+        return replace(
+            self,
+            values=pick(self.values),
+            weights=self.weights and pick(self.weights),
+            fold=fold and fold._replace(**{keys: getattr(fold, keys)[rows]}),
+        )
 
     def entries(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and the weights at pairs of indices."""
@@ -102,8 +120,8 @@ class Matrix:
         weights = 1.0 - np.isnan(values)
         if self.weights is not None:
             weights *= self.weights.matrix[index] * self.weights.inverse_scale[1]
-        if self.folds is not None:
-            weights *= self.folds[0][index[0]] != self.folds[1][index[1]]
+        if self.fold is not None:
+            weights *= ~self.fold.holds(*index)
         return values, weights
 
     def to_array(self) -> np.ndarray:
@@ -116,8 +134,8 @@ class Matrix:
         )
         if self.weights is not None:
             array[self.weights.matrix == 0] = np.nan
-        if self.folds is not None:
-            array[self.folds[0][:, None] == self.folds[1]] = np.nan
+        if self.fold is not None:
+            array[self.fold.holds(*np.indices(array.shape, sparse=True))] = np.nan
         return array.T if self.by_column else array
 
     def nonzero(self) -> tuple[np.ndarray, np.ndarray]:

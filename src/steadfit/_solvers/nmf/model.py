@@ -42,7 +42,7 @@ class Settings:
 
     @property
     def multiplies(self) -> bool:
-        """A divergence has no quadratic above it, so its descent takes multiplicative steps."""
+        """Whether the steps are multiplicative, as they are for a divergence with any solver."""
         return self.multiplicative or self.loss == "divergence"
 
 

@@ -27,11 +27,19 @@ class Point(NamedTuple):
         return cls(W, H, W, H)
 
 
+class Momentum(NamedTuple):
+    """How far both factors are extrapolated, and whether H is fitted to the extrapolated W."""
+
+    size: float = 0.0
+    eager: bool = True
+
+
 class Groups(NamedTuple):
     """The L2,1 loss: the norms of the rows (axis 0) or columns, rounded off within `corner`."""
 
     axis: int
     corner: float
+    cautious: bool = False  # their logarithms instead, so that huge groups lose their pull
 
 
 def extrapolate(new: np.ndarray, old: np.ndarray, momentum: float, positive: bool) -> np.ndarray:
@@ -71,14 +79,14 @@ class Objective:
             return self._group_loss(W, H)[0] + self._penalty(W, H)
         return self._total(self.half(0, H).losses(W).sum(), W, H)
 
-    def advance(self, point: Point, momentum: float) -> tuple[float, Point]:
+    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]:
         """The objective at `point`, and the point after an update of W and then of H."""
         update = self._update
         group_loss, weights = self._group_loss(point.W, point.H) if self.groups else (0.0, None)
         plain_W, loss = update(self.half(0, point.H, weights), point.W, not self.groups)
-        W = extrapolate(plain_W, point.plain_W, momentum, self.multiplicative)
-        plain_H, _ = update(self.half(1, W, weights), point.H, False)
-        H = extrapolate(plain_H, point.plain_H, momentum, self.multiplicative)
+        W = extrapolate(plain_W, point.plain_W, momentum.size, self._multiplies)
+        plain_H, _ = update(self.half(1, W if momentum.eager else plain_W, weights), point.H, False)
+        H = extrapolate(plain_H, point.plain_H, momentum.size, self._multiplies)
         if self.groups:
             value = group_loss + self._penalty(point.W, point.H)
         else:
@@ -94,7 +102,7 @@ class Objective:
     def inlier_share(self) -> float:
         """The most that inliers add to `value`. The stop must not be relative to gross errors."""
         if self.groups:
-            return 40 * self.groups.corner * self.matrix.shape[self.groups.axis]
+            return 20 * self.groups.corner * self.matrix.shape[self.groups.axis]
         if self.noise.family == Family.DIVERGENCE or self.noise.is_squared:
             return np.inf
         sigma = self.noise.sigma
@@ -111,10 +119,17 @@ class Objective:
             return EXACT * self.matrix.row_squares.sum()
         return 1e-9 * self.matrix.total_weight * self.noise.sigma**2 / self.noise.softness
 
+    @property
+    def _multiplies(self) -> bool:
+        # No quadratic lies above a divergence, so its descent takes multiplicative steps too.
+        return self.multiplicative or self.noise.family == Family.DIVERGENCE
+
     @cached_property
     def _update(self) -> Any:
         if self.multiplicative:
             return Half.multiply
+        if self._multiplies:
+            return Half.multiply_and_revive
         n_rows, n_columns = self.matrix.shape
         uneven = self.matrix.total_weight < 0.45 * n_rows * n_columns
         return Half.descend_by_row if uneven else Half.descend
@@ -123,6 +138,10 @@ class Objective:
         assert self.groups is not None
         norms = self.norms(self.groups.axis, W, H)
         rounded = np.maximum(norms, self.groups.corner)
+        if self.groups.cautious:
+            corner = self.groups.corner
+            values = (norms / rounded) ** 2 / 2 + np.log(rounded / corner)
+            return float(corner * values.sum()), corner / rounded**2
         return float(np.sum(norms**2 / rounded + rounded) / 2), 1 / rounded
 
     def _total(self, loss: float, W: np.ndarray, H: np.ndarray) -> float:

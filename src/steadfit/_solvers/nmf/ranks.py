@@ -17,18 +17,13 @@ PATIENCE = 2  # ranks that must fail to improve before the search turns back
 
 
 class HeldOut:
-    """Folds of entries. Rows and columns get random labels, and a fold holds out the entries where
-    these differ by its number. So every row and column loses an equal share, and no mask is stored.
-    """
+    """Folds of entries, and the error on them of fits to the other entries."""
 
     def __init__(
         self, matrix: Matrix, settings: Settings, n_folds: int, rng: np.random.Generator
     ) -> None:
         self.matrix, self.settings, self.seed = matrix, settings, rng.integers(2**32)
-        rows, columns = (rng.permutation(size).astype(np.int32) for size in matrix.shape)
-        folds = [
-            matrix.holding_out(rows % n_folds, (columns + k) % n_folds) for k in range(n_folds)
-        ]
+        folds = matrix.without_folds(n_folds, rng)
         self.training = [part for part in folds if 0 < part.total_weight < matrix.total_weight]
         self.weights = np.array([matrix.total_weight - part.total_weight for part in self.training])
         # Robust losses have a scale for each rank, so they are compared by the absolute error.

@@ -1,4 +1,6 @@
-"""The start of every entrywise robust loss."""
+"""The starts of the robust losses."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +12,15 @@ from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS, SQUARED
 from steadfit._solvers.nmf.objective import Objective
 from steadfit._solvers.nmf.rows import repaired
 from steadfit._solvers.nmf.sample import Sample
-from steadfit._solvers.nmf.scales import FINE, EntryScale
+from steadfit._solvers.nmf.scales import FINE, GroupScale, Scale
 from steadfit._solvers.nmf.updates import Penalty
 
 ITERATIONS = 12
 AFTER_REPAIR = 4
+SETTLING_ROUNDS, SETTLING = 6, 40
+SETTLED = 1e-3
+TIGHTNESS = 0.45
+UNSETTLED = 0.7
 
 
 def resistant_start(
@@ -25,24 +31,59 @@ def resistant_start(
     The mixture, from typical values, never fits the outliers. Least squares never takes a minority
     of the signal for outliers.
     """
-    objective = Objective(matrix, SQUARED, (Penalty(), Penalty(n_fixed=fixed.shape[1])))
-    central = starts.holding_fixed(*starts.central_factors(matrix, sample, rank, rng), fixed)
-    scale = EntryScale("adaptive", sample)
-    cautious = _fit_mixture(objective, scale, *central)
+    objective, central = _begin(matrix, sample, rank, fixed, rng)
+    scale = Scale("adaptive", sample)
+    guided, widest = scale.begin(objective, *central), scale.scale
+    scale.tightness = TIGHTNESS
+    found = descend(guided, *central, max_iter=ITERATIONS, tol=0.0, scale=scale)
+    scale = Scale("adaptive", sample, scale=max(scale.scale, sample.scale(found.W, found.H)))
+    found = replace(found, objective=scale.begin(objective, found.W, found.H))
+    found = _mend(found, scale, widest, AFTER_REPAIR)
     plain = descend(objective, *central, max_iter=ITERATIONS, tol=0.0)
     plain_scale = sample.scale(plain.W, plain.H)
-    if _is_better(plain, cautious, sample, min(plain_scale, sample.scale(cautious.W, cautious.H))):
-        return plain.W, plain.H, max(plain_scale, FINE * sample.spread)
-    return cautious.W, cautious.H, scale.scale
+    if _is_better(plain, found, sample, min(plain_scale, sample.scale(found.W, found.H))):
+        scale = Scale("adaptive", sample, scale=max(plain_scale, FINE * sample.spread))
+        found = replace(plain, objective=scale.begin(objective, plain.W, plain.H))
+    # Near an exact fit the scale is still falling. A loss that rejects outright would lose the
+    # entries that are slow to fit, so the mixture goes on until the scale rests.
+    for _ in range(SETTLING_ROUNDS):
+        if sample.scale(found.W, found.H) > UNSETTLED * scale.scale:
+            break
+        found = _mend(found, scale, widest, SETTLING)
+    return found.W, found.H, scale.scale
 
 
-def _fit_mixture(objective: Objective, scale: EntryScale, W: np.ndarray, H: np.ndarray) -> Descent:
-    objective, widest = scale.begin(objective, W, H), scale.scale
-    found = descend(objective, W, H, max_iter=ITERATIONS, tol=0.0, rescale=scale.update)
+def group_start(
+    matrix: Matrix,
+    sample: Sample,
+    rank: int,
+    fixed: np.ndarray,
+    axis: int,
+    rng: np.random.Generator,
+) -> starts.Factors:
+    """The start of the L2,1 loss, which on its own would drift towards large bad samples."""
+    objective, central = _begin(matrix, sample, rank, fixed, rng)
+    scale = GroupScale("l21", sample, axis=axis, cautious=True)
+    guided = scale.begin(objective, *central)
+    found = descend(guided, *central, max_iter=SETTLING_ROUNDS * SETTLING, tol=SETTLED, scale=scale)
+    return found.W, found.H
+
+
+def _begin(
+    matrix: Matrix, sample: Sample, rank: int, fixed: np.ndarray, rng: np.random.Generator
+) -> tuple[Objective, starts.Factors]:
+    objective = Objective(matrix, SQUARED, (Penalty(), Penalty(n_fixed=fixed.shape[1])))
+    return objective, starts.holding_fixed(
+        *starts.central_factors(matrix, sample, rank, rng), fixed
+    )
+
+
+def _mend(found: Descent, scale: Scale, widest: float, max_iter: int) -> Descent:
+    """Fit the worst columns and rows afresh, and go on."""
     objective = found.objective
     H = repaired(objective.half(1, found.W), found.H, widest)
     W = repaired(objective.half(0, H), found.W, widest)
-    return descend(objective, W, H, max_iter=AFTER_REPAIR, tol=0.0, rescale=scale.update)
+    return descend(objective, W, H, max_iter=max_iter, tol=SETTLED, scale=scale)
 
 
 def _is_better(one: Descent, other: Descent, sample: Sample, scale: float) -> bool:

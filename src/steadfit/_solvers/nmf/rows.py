@@ -7,7 +7,9 @@ import numpy as np
 from steadfit._solvers.nmf.noise import SIGMAS, SQUARED, Noise, residual_noise
 from steadfit._solvers.nmf.updates import SWEEPS, Half, row_dots
 
-TOLERANCE = 1e-11  # of a row's objective
+# A row is done when a step changes its objective by this share; a row that is still moving after
+# many Newton steps lies in a flat valley, and is held to the looser one.
+TOLERANCE, FLAT_TOLERANCE, MANY_STEPS = 1e-11, 1e-7, 30
 ROUGH_STEPS = 8
 SHARED_STEPS = 30
 NEWTON_STEPS = 300
@@ -122,7 +124,7 @@ class _Search:
     """
 
     def __init__(self, half: Half, W: np.ndarray) -> None:
-        self.half, self.W = half, W
+        self.half, self.W, self.tolerance = half, W, TOLERANCE
         self.stiffness = np.ones(len(W))
         self.slopes = self.values = np.empty(0)
 
@@ -165,7 +167,9 @@ class _Search:
     def _judge(self, trial: np.ndarray, values: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
         """Keep the better rows of `trial`, and return which rows have converged."""
         better = values <= self.values
-        done = _is_still(trial, self.W) | (np.abs(values - self.values) <= TOLERANCE * self.values)
+        done = _is_still(trial, self.W) | (
+            np.abs(values - self.values) <= self.tolerance * self.values
+        )
         self.W = np.where(better[:, None], trial, self.W)
         self.values = np.where(better, values, self.values)
         self.stiffness = np.where(better, stiffness, 4 * self.stiffness)
@@ -179,6 +183,8 @@ def _converge(half: Half, W: np.ndarray, n_shared: int) -> Rows:
     for step in range(n_shared + NEWTON_STEPS):
         if step == n_shared:
             search.stiffness[:] = 1
+        elif step == n_shared + MANY_STEPS:
+            search.tolerance = FLAT_TOLERANCE
         done = search.shared_step(exact=True) if step < n_shared else search.newton_step()
         W[rows[active]] = search.W[active]
         active &= ~done

@@ -7,9 +7,10 @@ from scipy.special import ndtri
 
 from steadfit import _kernels
 from steadfit._solvers.nmf.matrix import Matrix
-from steadfit._solvers.nmf.noise import CUTOFF
+from steadfit._solvers.nmf.noise import Noise, learn_mixture
 
 SIZE = 12_000
+TRIM = 3.0  # residuals beyond this many scales do not count towards the scale
 MANY_ZEROS = 0.4  # beyond this share, zeros are signal and not dead entries
 
 
@@ -71,6 +72,11 @@ class Sample:
         """Below this, a fit counts as exact."""
         return 1e-4 * self.spread
 
+    def mixture(self, W: np.ndarray, H: np.ndarray, scale: float) -> Noise:
+        return learn_mixture(
+            self.uniform.values, self.uniform.predict(W, H), scale, self.zero_heavy
+        )
+
     def scale(self, W: np.ndarray, H: np.ndarray) -> float:
         """The standard deviation of the inlier noise.
 
@@ -91,11 +97,11 @@ class Sample:
 
 
 def _trimmed_scale(sizes: np.ndarray, mass: np.ndarray, level: float) -> float:
-    """A Gaussian scale from a quantile of the sorted sizes that are not gross errors by it."""
+    """A Gaussian scale from a quantile of the sorted sizes that are not far out by that scale."""
     count, scale = len(sizes), 0.0
     for _ in range(6):
         scale = sizes[mass.searchsorted(level * mass[count - 1])] / ndtri(0.75)
-        count = max(int(sizes.searchsorted(CUTOFF * scale, side="right")), 1)
+        count = max(int(sizes.searchsorted(TRIM * scale, side="right")), 1)
     return float(scale)
 
 
@@ -104,7 +110,7 @@ def _draw_positive(matrix: Matrix, share: float, rng: np.random.Generator) -> En
     count = min(n_rows, max(256, int(SIZE / (share * n_columns))))
     chosen = np.sort(rng.choice(n_rows, count, replace=False))
     rows, columns = (matrix if count == n_rows else matrix.take(chosen)).nonzero()
-    kept = np.sort(rng.permutation(len(rows))[:SIZE])
-    if len(kept) == 0:
-        return Entries(kept, kept, np.empty(0))
-    return Entries.at(matrix, chosen[rows[kept]], columns[kept])
+    if len(rows) == 0:
+        return Entries(rows, columns, np.empty(0))
+    entries = Entries.at(matrix, chosen[rows], columns)
+    return entries[np.sort(rng.permutation(len(entries.values))[:SIZE])]

@@ -4,88 +4,126 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS, Noise, learn_mixture, residual_noise
+from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS, residual_noise
 from steadfit._solvers.nmf.objective import Groups, Objective
 from steadfit._solvers.nmf.sample import Sample
 
 # A scale is replaced only by one this much smaller, so it changes a finite number of times.
 NOTABLY_SMALLER = 0.95
-# Nor does it fall faster than this in an iteration: first while it is large beside the spread of
-# the data, and then near an exact fit. Entries that are slow to fit would be left as outliers.
-COARSE_RATE, FINE_RATE, FINE = 0.75, 0.9, 0.1
-GROUP_CORNER = 0.05
+GROUP_RATE = 0.92
+RATE = 0.8  # the fastest fall in one iteration
+# Near an exact fit, most residuals vanish while a few rows and columns still lag. So below this
+# share of the data's spread, the scale falls only if that turns no more of them into outliers.
+FINE = 0.1
+LOST = 0.2
+TIGHT = 3.0
+
+
+def _count_lost(objective: Objective, W: np.ndarray, H: np.ndarray, scale: float) -> int:
+    """How many rows and columns have a much larger share of outliers than the typical one."""
+    judge = objective.with_noise(residual_noise("bisquare", TIGHT * scale))
+    count = 0
+    for axis, (factor, other) in enumerate([(W, H), (H, W)]):
+        shares = judge.half(axis, other).losses(factor) / len(other)
+        count += np.count_nonzero(shares > np.median(shares) + LOST)
+    return count
 
 
 @dataclass
-class EntryScale:
-    """The noise of the loss `name`. With a given `sigma`, the first noise stays."""
+class Scale:
+    """The noise of the loss `name`. With a given `sigma`, the first noise stays.
+
+    The absolute loss is rounded off at zero, at first widely. It is sharpened whenever the scale
+    has been calm, since descent is slow near a sharp corner.
+    """
 
     name: str
     sample: Sample
     sigma: float | None = None
     cutoff: float | None = None
     scale: float = np.inf
-    rounding: float = SIGMAS["huber"]  # the absolute loss's sigma over the scale
-    n_calm: int = 0
+    rounding: float = SIGMAS["huber"]  # in scales
+    tightness: float = 1.0
+    calm: bool = False
+    n_lost: int | None = None
+    slack: float = 1.0  # below 1 while the scale is held far above the residuals
 
     def begin(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
         if self.scale == np.inf or self.sigma is not None:
-            self.scale = self.sample.scale(W, H)
-        return objective.with_noise(self._noise(W, H))
+            self.scale = self._measure(objective, W, H)
+        return self._apply(objective, W, H)
 
     def update(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
         """A new objective if the noise has changed, and otherwise the same one."""
         if self.sigma is not None:
             return objective
-        measured = self.sample.scale(W, H)
-        if measured < NOTABLY_SMALLER * self.scale:
-            rate = COARSE_RATE if self.scale > FINE * self.sample.spread else FINE_RATE
-            self.scale = max(measured, rate * self.scale)
-        elif self._sharpens() and self.n_calm:
-            self.rounding = max(self.rounding / 2.5, SIGMAS["absolute"])
+        smaller = self._next_scale(objective, W, H)
+        if smaller < self.scale:
+            self.scale = smaller
+        elif self.calm and self.rounding > self._least_rounding:
+            self.rounding = max(self.rounding / 2.5, self._least_rounding)
         else:
-            self.n_calm += 1
+            self.calm = True
             return objective
-        self.n_calm = 0
-        return objective.with_noise(self._noise(W, H))
+        self.calm = False
+        return self._apply(objective, W, H)
 
-    def mixture(self, W: np.ndarray, H: np.ndarray, scale: float) -> Noise:
-        entries = self.sample.uniform
-        return learn_mixture(entries.values, entries.predict(W, H), scale, self.sample.zero_heavy)
+    def _next_scale(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
+        measured, fine = self._measure(objective, W, H), FINE * self.sample.spread
+        self.slack = min(4 * measured / self.scale, 1) ** 2
+        if not measured < NOTABLY_SMALLER * self.scale:
+            return self.scale
+        smaller = max(measured, RATE * self.scale)
+        return smaller if smaller >= fine else self._near_exact(objective, W, H, smaller)
 
-    def _sharpens(self) -> bool:
+    def _near_exact(
+        self, objective: Objective, W: np.ndarray, H: np.ndarray, smaller: float
+    ) -> float:
+        if self.n_lost is None:
+            self.n_lost = _count_lost(objective, W, H, FINE * self.sample.spread)
+        n_lost = _count_lost(objective, W, H, smaller)
+        if n_lost > self.n_lost:
+            return self.scale
+        self.n_lost = n_lost
+        return smaller
+
+    @property
+    def _least_rounding(self) -> float:
         # The exact absolute loss fits a median, which is zero where most entries are.
-        rounded = self.name == "absolute" and self.rounding > SIGMAS["absolute"]
-        return rounded and not self.sample.zero_heavy
+        sharp = self.name == "absolute" and not self.sample.zero_heavy
+        return SIGMAS["absolute" if sharp else "huber"]
 
-    def _noise(self, W: np.ndarray, H: np.ndarray) -> Noise:
-        ratio = self.rounding if self.name == "absolute" else SIGMAS[self.name]
+    def _measure(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
+        return self.tightness * self.sample.scale(W, H)
+
+    def _apply(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
+        rounding = max(self.rounding, self._least_rounding)
+        ratio = rounding if self.name == "absolute" else SIGMAS[self.name]
         sigma = self.sigma or ratio * self.scale
         if self.name == "adaptive":
-            return self.mixture(W, H, sigma / ratio)
-        return residual_noise(
-            self.name, sigma, self.cutoff or CUTOFF * max(self.scale, sigma / ratio)
-        )
+            return objective.with_noise(self.sample.mixture(W, H, sigma / ratio))
+        cutoff = self.cutoff or CUTOFF * max(self.scale, sigma / ratio)
+        return objective.with_noise(residual_noise(self.name, sigma, cutoff))
 
 
 @dataclass
-class GroupScale:
-    """The corner of the L2,1 loss: far below the typical norm, so that it rarely applies."""
+class GroupScale(Scale):
+    """For the L2,1 loss, the size of an entry in a typical row (axis 0) or column of residuals."""
 
-    axis: int
-    sample: Sample
+    axis: int = 0
+    cautious: bool = False
 
-    def begin(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
-        return replace(objective, groups=self._groups(objective, W, H))
+    def _near_exact(
+        self, objective: Objective, W: np.ndarray, H: np.ndarray, smaller: float
+    ) -> float:
+        # This loss rejects nothing, so a gentle fall is enough.
+        return max(smaller, GROUP_RATE * self.scale)
 
-    def update(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
-        groups = self._groups(objective, W, H)
-        if objective.groups and groups.corner < objective.groups.corner / 2:
-            return replace(objective, groups=groups)
-        return objective
-
-    def _groups(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Groups:
-        least = self.sample.least_scale * np.sqrt(len(W if self.axis else H))
+    def _measure(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
         norms = objective.norms(self.axis, W, H)
         typical = np.median(norms[norms > 0]) if norms.any() else 0.0
-        return Groups(self.axis, GROUP_CORNER * max(typical, least))
+        return max(typical / np.sqrt(len(W if self.axis else H)), self.sample.least_scale)
+
+    def _apply(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
+        corner = self.rounding * self.scale * np.sqrt(len(W if self.axis else H))
+        return replace(objective, groups=Groups(self.axis, corner, self.cautious))

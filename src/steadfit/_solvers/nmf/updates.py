@@ -11,6 +11,7 @@ from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.noise import Family, Noise
 
 SWEEPS = 6
+REVIVAL = 0.05
 LEAST_ENTRY = 1e-20  # multiplicative updates stop here, short of the slow subnormal numbers
 
 
@@ -52,11 +53,12 @@ def multiply(
     softness: np.ndarray,
     penalty: Penalty,
     power: float = 1.0,
+    revival: float = 0.0,
 ) -> np.ndarray:
     """start * (above / (below + softness * the penalty's gradient))^power, overwriting `above`."""
     with _kernels.parallel() as n_threads:
         _kernels.nmf_steps.multiply(
-            above, below, start, softness, penalty, power, LEAST_ENTRY, n_threads
+            above, below, start, softness, penalty, power, LEAST_ENTRY, revival, n_threads
         )
     return above
 
@@ -127,7 +129,9 @@ class Half:
         moved, losses = self.row_steps(factor, "gram", np.ones(len(factor)), exact=False)
         return moved, losses.sum()
 
-    def multiply(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+    def multiply(
+        self, factor: np.ndarray, with_loss: bool, revival: float = 0.0
+    ) -> tuple[np.ndarray, float]:
         """The multiplicative update."""
         if self.is_least_squares:
             above, below = self.matrix @ self.basis, factor @ self.gram
@@ -142,7 +146,11 @@ class Half:
         # Févotte and Idier's exponent keeps the update a descent for every beta.
         beta = self.noise.shape if self.noise.family == Family.DIVERGENCE else 2
         power = 1 / max(2 - beta, beta - 1, 1)
-        return multiply(above, below, factor, self.softness, self.penalty, power), loss
+        return multiply(above, below, factor, self.softness, self.penalty, power, revival), loss
+
+    def multiply_and_revive(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+        """The same, but entries that have all but vanished can come back quickly."""
+        return self.multiply(factor, with_loss, REVIVAL)
 
     def minimise(
         self,
