@@ -1,7 +1,19 @@
-kernels = run_command(
-  py, '-c', 'import glob; print(*sorted(f[:-4] for f in glob.glob("*.pyx", root_dir="@0@") if f != "cpu.pyx"))'.format(meson.current_source_dir()),
-  check: true,
-).stdout().split()
+kernels = [
+  'compensated',
+  'gram_schmidt',
+  'irls',
+  'lasso',
+  'lasso_prepare',
+  'leave_one_out',
+  'losses',
+  'moments',
+  'nmf_entries',
+  'nmf_steps',
+  'nmf_tiles',
+  'products',
+  's_estimate',
+  'subset',
+]
 
 cc = meson.get_compiler('c')
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))

@@ -9,9 +9,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from steadfit._kernels import cpu
 from steadfit._kernels.threads import max_threads, parallel
+
+if TYPE_CHECKING:
+    from steadfit._kernels import (  # noqa: F401  (the stubs of what `__getattr__` loads)
+        compensated,
+        gram_schmidt,
+        irls,
+        lasso,
+        lasso_prepare,
+        leave_one_out,
+        losses,
+        moments,
+        nmf_entries,
+        nmf_steps,
+        nmf_tiles,
+        products,
+        s_estimate,
+        subset,
+    )
 
 __all__ = ["LEVELS", "cpu", "level", "max_threads", "parallel", "use_level"]
 
