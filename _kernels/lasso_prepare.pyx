@@ -4,7 +4,7 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.math cimport sqrt
+from libc.math cimport frexp, ldexp, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 from interrupt cimport check_interrupt
@@ -61,23 +61,29 @@ def sketch_dense(view, const double[::1] root_weights, bint center, int n_thread
     return means_array, norms_array, sketch_array
 
 
-def small_gram(view, const double[::1] root_weights, bint center):
-    """The means, the centred lengths and the correlation matrix of the columns [X y] of a
-    `TableView` that fits in cache."""
+def small_gram(view, const double[::1] root_weights):
+    """For the columns [X y] of a `TableView` that fits in cache: the centred lengths and the
+    correlation matrix, and then the offset, scale and matrix of their `Moments`."""
     cdef Table table = open_table(view)
     cdef Py_ssize_t i, j, n = table.n_rows, count = table.width - 1
     if root_weights.shape[0] != n:
         raise ValueError("the weights do not match the rows")
-    result = np.empty((2 + count, count))
+    result = np.empty((3 + 2 * count, count))
     cdef double[:, ::1] out = result
+    cdef double[:, ::1] correlation = out[3:3 + count], covariance = out[3 + count:]
     cdef double[::1] panel = np.empty(count * (n + TILE_STRIDE))
+    cdef int exponent
     read_columns(&table, &root_weights[0], 0, count, &panel[count * n], &panel[0])
     for j in range(count):
-        out[1, j] = standardise(&panel[j * n], &root_weights[0], n, center, &out[0, j])
-        out[0, j] += table.origin[1 + j]
+        out[0, j] = standardise(&panel[j * n], &root_weights[0], n, True, &out[1, j])
+        frexp(out[0, j], &exponent)
+        out[2, j] = ldexp(1, min(exponent, 1023))
         for i in range(j + 1):
-            out[2 + i, j] = out[2 + j, i] = dot(&panel[i * n], &panel[j * n], n)
-    return result[0], result[1], result[2:]
+            correlation[i, j] = correlation[j, i] = dot(&panel[i * n], &panel[j * n], n)
+            covariance[i, j] = covariance[j, i] = (
+                correlation[i, j] * (out[0, i] / out[2, i]) * (out[0, j] / out[2, j])
+            )
+    return result[0], result[3:3 + count], result[1], result[2], result[3 + count:]
 
 
 def standardise_rows(double[:, ::1] vectors, const double[::1] root_weights, bint center):

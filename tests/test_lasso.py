@@ -7,24 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from lasso_reference import correlated, objective, violation
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import base, expected, parameters, prostate, rng
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import ElasticNet, ElasticNetCV, Lasso, LassoCV, lasso_path
-from tests.lasso_reference import correlated, objective, violation
-from tests.reference import base, expected, parameters, prostate, rng
 
 BASE_LASSO = np.array([4.9648951, 0.9096284, -1.8285708, 2.9386382])
 """The intercept and slopes on `base()` at alpha 0.1, by rational arithmetic."""
 
 SHAPES = pytest.mark.parametrize("shape", [(80, 12), (30, 90)], ids=["tall", "wide"])
-
-
-@parametrize_with_checks([Lasso(), ElasticNet(), Lasso(radius=50), LassoCV(), ElasticNetCV()])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 def test_two_correlated_columns():

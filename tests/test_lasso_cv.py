@@ -8,8 +8,8 @@ from sklearn import linear_model
 from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
 from steadfit import ElasticNet, ElasticNetCV, Lasso, LassoCV
-from tests.lasso_reference import correlated
-from tests.reference import base, expected, parameters, prostate, rng
+from lasso_reference import correlated
+from reference import base, expected, parameters, prostate, rng
 
 
 def test_glmnet_on_prostate(data_dir):
@@ -80,11 +80,12 @@ def test_one_large_column_does_not_hide_the_others(scale):
     assert_allclose(steps, steps[0])
 
 
-@pytest.mark.parametrize("shape", [(100, 20), (60, 200)], ids=["tall", "wide"])
+@pytest.mark.parametrize("shape", [(100, 20), (60, 200), (40, 120)], ids=str)
 def test_large_columns_of_noise_do_not_hide_the_others(shape):
     X, y = correlated(*shape, noise=0.3)
     X[:, 10:20] *= 1e6
-    assert LassoCV().fit(X, y).cv_result_.mean.min() < 0.3
+    attainable = LassoCV(alphas=np.geomspace(1e7, 1e-5, 600)).fit(X, y).cv_result_.mean.min()
+    assert LassoCV().fit(X, y).cv_result_.mean.min() < 1.05 * attainable < 0.1 * y.var()
 
 
 def test_the_grid_is_extended_until_the_minimum_is_inside():

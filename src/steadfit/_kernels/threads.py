@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
@@ -37,16 +37,17 @@ def max_threads() -> int:
     return 1 if _forked else cpu.max_threads()
 
 
-@contextmanager
-def parallel() -> Iterator[int]:
+def parallel() -> AbstractContextManager[int]:
     """Hold BLAS to one thread, and yield the number of OpenMP threads to use.
 
     Sections nest at no cost. The BLAS limit is global, and overlapping limits would leave it
     stuck, so one Python thread owns it at a time; the others get one OpenMP thread each.
     """
-    if getattr(_section, "open", False):
-        yield max_threads()
-        return
+    return nullcontext(max_threads()) if getattr(_section, "open", False) else _outermost()
+
+
+@contextmanager
+def _outermost() -> Iterator[int]:
     owner = _blas_owner
     if not owner.acquire(blocking=False):
         yield 1

@@ -45,7 +45,7 @@ def _solve(
 ) -> tuple[list[Solutions], dict[str, Any]]:
     """The solution for each target, and the attributes `alpha_` and `moments_`."""
     many_solves = radius is not None or data.n_targets > 4
-    design = standardise(data, settings.fit_intercept, many_solves, keep_moments=True)
+    design = standardise(data, settings.fit_intercept, many_solves)
     alphas, found = [], []
     for target, start in enumerate(starts):
         problem = Problem(design, settings, target, start)

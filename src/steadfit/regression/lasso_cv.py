@@ -173,7 +173,7 @@ def _search(
         for _ in range(_MAX_EXTENSIONS):
             pooled = [pool_errors(curve.errors, weights) for curve in curves]
             best = int(np.argmin([mean.min() for mean, _ in pooled]))
-            if not stops_short(curves[best], *pooled[best], data, prepared.gain_floor):
+            if not stops_short(curves[best], *pooled[best], data, prepared):
                 break
             grids = [curve.alphas[-1] * decade for curve in curves]
             curves = extend(curves, grids, prepared.folds, tick)

@@ -76,9 +76,7 @@ def prefers_gram(data: Dataset, many_solves: bool) -> bool:
     return p <= (3000 if many_solves else 300) or n >= 20 * p
 
 
-def standardise(
-    data: Source | Moments, center: bool, many_solves: bool = False, keep_moments: bool = False
-) -> Standardised:
+def standardise(data: Source | Moments, center: bool, many_solves: bool = False) -> Standardised:
     """The form that suits the data. `center` is for a model with an intercept."""
     if isinstance(data, Moments):
         return from_moments(data, center)
@@ -86,8 +84,8 @@ def standardise(
         return from_moments(data.moments("auto"), center)
     n, p, sparse = data.n_rows, data.n_features, data.design.is_sparse
     if prefers_gram(data, many_solves):
-        tiny = not (sparse or keep_moments) and n * (p + data.n_targets + 16) ** 2 < 2e6
-        design = _from_tiny(data, center) if tiny else from_moments(data.moments(), center)
+        tiny = center and not sparse and n * (p + data.n_targets + 16) ** 2 < 2e6
+        design = _from_tiny(data) if tiny else from_moments(data.moments(), center)
         return guard_gram(design, data, center)
     design = from_rows(data, center)
     if data.n_used >= p and not sparse:
@@ -134,14 +132,18 @@ def _gram_form(means: np.ndarray, norms: np.ndarray, gram: np.ndarray, p: int) -
     return Standardised(GramColumns((p, p), gram), gram[p:, :p], means, norms)
 
 
-def _from_tiny(data: Dataset, center: bool) -> Standardised:
+def _from_tiny(data: Dataset) -> Standardised:
     """The Gram form in one call, where setting up a threaded pass would be most of the work."""
     root_weights, heaviest = _root_weights(data), heaviest_row(data)
     origin = np.concatenate([data.design.matrix[heaviest], data.targets[heaviest]])
-    view = data.view(origin if center else None)
-    means, norms, gram = _kernels.lasso_prepare.small_gram(view, root_weights, center)
+    norms, gram, *parts = _kernels.lasso_prepare.small_gram(data.view(origin), root_weights)
     _require_finite(norms, data)
-    return _gram_form(means, norms, gram, data.n_features)
+    offset, scale, matrix = parts
+    design = _gram_form(origin + offset, norms, gram, data.n_features)
+    design.moments = Moments(
+        data.n_features, data.n_used, data.weight, origin, offset, scale, matrix, triangular=False
+    )
+    return design
 
 
 def from_rows(data: Dataset, center: bool) -> Standardised:

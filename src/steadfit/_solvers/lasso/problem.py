@@ -83,10 +83,11 @@ class Problem:
         """The largest correlation between the residual and a column whose coefficient is zero."""
         return self._solver.unused_correlation()
 
-    def penalty_weights(self) -> np.ndarray:
-        """The weight of each |coef| in the L1 penalty."""
-        scale = self.design.norms[: self.design.n_features] if self.settings.standardize else 1.0
-        return np.broadcast_to(self.settings.penalty_factor * scale, self.design.n_features)
+
+def penalty_weights(design: Standardised, settings: Settings) -> np.ndarray:
+    """The weight of each |coef| in the L1 penalty."""
+    scale = design.norms[: design.n_features] if settings.standardize else 1.0
+    return np.broadcast_to(settings.penalty_factor * scale, design.n_features)
 
 
 def alpha_grid(alpha_max: float, count: int, eps: float) -> np.ndarray:

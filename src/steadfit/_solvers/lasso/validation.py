@@ -18,7 +18,7 @@ from steadfit._solvers.lasso.columns import (
     prefers_gram,
     standardise,
 )
-from steadfit._solvers.lasso.problem import Problem, Settings, Solutions
+from steadfit._solvers.lasso.problem import Problem, Settings, Solutions, penalty_weights
 
 _MAX_FOLD_BYTES = 2**28
 """Beyond this and a quarter of X, the moments of all the folds are not held at once."""
@@ -92,7 +92,7 @@ class Curve:
     """The errors (folds × alphas, averaged over targets) for one l1_ratio.
 
     `ends` holds each fold's coefficients at the last alpha, for each target, and `unused` the
-    least, over the folds, of the strongest correlation that they leave to a zero coefficient.
+    mean, over the folds, of the strongest correlation that they leave to a zero coefficient.
     """
 
     settings: Settings
@@ -133,7 +133,7 @@ def extend(
                 alphas=np.concatenate([curve.alphas, grid]),
                 errors=np.concatenate([curve.errors, errors], axis=1),
                 ends=list(ends),
-                unused=min(unused),
+                unused=float(np.mean(unused)),
                 converged=curve.converged and all(converged),
             )
         )
@@ -158,21 +158,33 @@ def _follow(
 
 
 def stops_short(
-    curve: Curve, mean: np.ndarray, stderr: np.ndarray, data: RowSource, gain_floor: float
+    curve: Curve, mean: np.ndarray, stderr: np.ndarray, data: RowSource, prepared: Prepared
 ) -> bool:
     """Whether smaller alphas may do better.
 
     They may if the error is lowest at the end and still falling. They may also if a column is
-    left out although it clearly correlates with the residual: one in small units enters only far
-    below the others, after a level stretch that can hold a false minimum.
+    left out although it clearly correlates with the residual, or before it had a chance: one in
+    small units enters only far below the others, after a level stretch that can hold a false
+    minimum.
     """
     best = int(mean.argmin())
     if len(mean) < 2 or not mean[best] > 1e-13 * mean[0]:
         return False
     # The fall that the last slope would add on the way to alpha = 0
     gain = (mean[-2] - mean[-1]) / (curve.alphas[-2] / curve.alphas[-1] - 1)
-    if best == len(mean) - 1 and gain > gain_floor * mean[best]:
+    if best == len(mean) - 1 and gain > prepared.gain_floor * mean[best]:
         return True
-    by_chance = np.sqrt((2 * np.log(data.n_features) + 6) / data.n_used)
+    by_chance = np.sqrt(2 * np.log(data.n_features) / data.n_used)
     level = mean[-1] <= mean[best] + stderr[best]
-    return bool(curve.unused > min(by_chance, 0.7) and (level or curve.unused > 0.2))
+    if not (level or curve.unused > 0.2):
+        return False
+    return curve.unused > min(by_chance, 0.7) or _is_early(curve, prepared.whole)
+
+
+def _is_early(curve: Curve, design: Standardised) -> bool:
+    """Whether a typical unused column would need a correlation of over 0.1 with y to enter."""
+    p, settings = design.n_features, curve.settings
+    norms = design.norms[:p]
+    unused = (curve.ends[0][0] == 0) & (norms > 0)
+    limits = curve.alphas[-1] * settings.l1_ratio * penalty_weights(design, settings)
+    return bool(unused.any() and np.median(limits[unused] / norms[unused]) > 0.1 * design.norms[p])
