@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from blas cimport gemv, potrf, trsv
 from loss cimport Loss, loss_values, loss_weights, read_loss
 from table cimport TILE_ROWS, TILE_STRIDE, add_gram
-from vec cimport axpy, dot, fill
+from vec cimport axpy, dot, fill, total
 
 import numpy as np
 
@@ -41,20 +41,21 @@ cdef double _excess(
     # The left side less the right; `slope` is minus its derivative in log(sigma).
     cdef double u[TILE_ROWS]
     cdef double work[TILE_ROWS]
-    cdef double total = 0
+    cdef double excess = -equation.target
     cdef Py_ssize_t start = 0, count, i
     slope[0] = 0
     while start < n:
         count = min(n - start, <Py_ssize_t>TILE_ROWS)
         _standardise(r + start, sigma, u, count)
         loss_values(&equation.loss, u, work, count)
-        total += dot(w + start, work, count)
+        excess += dot(w + start, work, count) if w else total(work, count)
         loss_weights(&equation.loss, u, work, count)
         for i in range(count):
             work[i] *= u[i] * u[i]
-        slope[0] += equation.derivative_scale * dot(w + start, work, count)
+        slope[0] += dot(w + start, work, count) if w else total(work, count)
         start += count
-    return total - equation.target
+    slope[0] *= equation.derivative_scale
+    return excess
 
 
 cdef double _solve(
@@ -88,13 +89,17 @@ cdef double _solve(
 def m_scale(
     const double[::1] r, const double[::1] w, loss, double target, double floor, double guess,
 ):
-    """The sigma at which sum(w * loss(r / sigma)) = target, or 0 if it lies below `floor`."""
+    """The sigma at which sum(w * loss(r / sigma)) = target, or 0 if it lies below `floor`.
+
+    `w` may be None, for ones.
+    """
     cdef Equation equation = _equation(loss, target, floor)
     cdef double sigma
-    if r.shape[0] != w.shape[0] or r.shape[0] == 0:
+    cdef const double* weights = NULL if w is None else &w[0]
+    if r.shape[0] == 0 or (weights and r.shape[0] != w.shape[0]):
         raise ValueError("there must be one weight for each residual")
     with nogil:
-        sigma = _solve(&equation, &r[0], &w[0], r.shape[0], guess, 1e-16)
+        sigma = _solve(&equation, &r[0], weights, r.shape[0], guess, 1e-16)
     return sigma
 
 

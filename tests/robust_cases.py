@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
-from reference import base, rng
+from reference import base, expected, rng
 from scipy.optimize import linprog
 
 from steadfit.losses import LOSSES
@@ -16,6 +16,12 @@ def shifted_base():
     X, y = base()
     y[:6] += 50
     return X, y
+
+
+def published(data_dir, name):
+    """X, y and the results of R for one of the classical data sets."""
+    table = np.loadtxt(data_dir / "robust" / f"{name}.csv", delimiter=",", skiprows=1)
+    return table[:, :-1], table[:, -1], expected(data_dir, "robust")[name]
 
 
 def contaminated(n, p, share=0.1, seed=0, n_active=None):

@@ -3,7 +3,7 @@ import numpy as np
 from steadfit.losses import Loss
 
 def m_scale(
-    r: np.ndarray, w: np.ndarray, loss: Loss, target: float, floor: float, guess: float
+    r: np.ndarray, w: np.ndarray | None, loss: Loss, target: float, floor: float, guess: float
 ) -> float: ...
 def elemental_fits(
     z: np.ndarray, y: np.ndarray, draws: np.ndarray, coefs: np.ndarray, n_threads: int

@@ -52,6 +52,8 @@ class RobustModel(LinearModel):
             None if value is None else check_number(name, value, above=0, finite=name == "sigma")
             for name, value in (("sigma", self.sigma), ("cutoff", self.cutoff))
         )
+        if cutoff is not None and loss != "truncated_cauchy":
+            raise ValueError(f"loss={loss!r} has no cutoff; leave cutoff=None")
         efficiency = None
         if isinstance(self.efficiency, str):
             check_choice("efficiency", self.efficiency, ("auto",))

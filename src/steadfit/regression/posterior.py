@@ -1,18 +1,16 @@
 """Regression stated as a noise model and a prior."""
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
 
 from steadfit._data.arguments import check_choice, check_number
 from steadfit._data.dataset import Dataset, RowSource
 from steadfit._solvers.densities import likeliest_scale, log_density
 from steadfit._solvers.least_squares.evidence import maximise_evidence
 from steadfit._solvers.least_squares.spectrum import decompose
-from steadfit.exceptions import RankWarning
 from steadfit.regression._base import LinearModel, linear_attributes
 from steadfit.regression.lasso import Lasso
 from steadfit.regression.lasso_cv import LassoCV
@@ -23,7 +21,6 @@ from steadfit.regression.robust_cv import RobustRegressionCV
 __all__ = ["MAPRegression"]
 
 _LOSS_OF_NOISE = {"gaussian": "squared", "laplace": "absolute", "cauchy": "cauchy"}
-_MAX_ALTERNATIONS = 200
 
 
 class MAPRegression(LinearModel):
@@ -110,15 +107,14 @@ class MAPRegression(LinearModel):
         return fitted | {"noise_": self.noise, "prior_": self.prior}
 
     def _solve(self, data: RowSource, alpha: float, noise_scale: float | None) -> dict[str, Any]:
-        model: LinearModel
         if self.noise != "gaussian":
             sigma = noise_scale or None if self.noise == "cauchy" else None
             model = RobustRegression(sigma=sigma, alpha=alpha, **self._robust_arguments())
+            fitted = model._solve(data, replace(model._settings(), likeliest=True))
         elif alpha:
-            model = Lasso(alpha, fit_intercept=self.fit_intercept)
+            fitted = Lasso(alpha, fit_intercept=self.fit_intercept)._fit(data)
         else:
-            model = LinearRegression(fit_intercept=self.fit_intercept)
-        fitted = model._fit(data)
+            fitted = LinearRegression(fit_intercept=self.fit_intercept)._fit(data)
         return {"coef_": fitted["coef_"], "intercept_": fitted["intercept_"], "alpha_": alpha}
 
     def _robust_arguments(self) -> dict[str, Any]:
@@ -135,16 +131,6 @@ class MAPRegression(LinearModel):
     def _maximise_likelihood(self, data: RowSource) -> dict[str, Any]:
         fitted = self._solve(data, 0.0, self.noise_scale)
         scale = self.noise_scale or self._scale_of(data, fitted)
-        if self.noise == "cauchy" and self.noise_scale is None:
-            # Only here does the best β depend on the scale, so the two are found in turn.
-            previous, n_rounds = np.inf, 0
-            while scale > 0 and abs(previous / scale - 1) > 1e-8 and n_rounds < _MAX_ALTERNATIONS:
-                with warnings.catch_warnings(action="ignore", category=RankWarning):
-                    fitted = self._solve(data, 0.0, scale)
-                previous, scale, n_rounds = scale, self._scale_of(data, fitted), n_rounds + 1
-            if n_rounds == _MAX_ALTERNATIONS:
-                message = "The Cauchy scale did not settle; give noise_scale, or a prior."
-                warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return fitted | {"noise_scale_": scale, "prior_scale_": None}
 
     def _maximise_posterior(self, data: RowSource) -> dict[str, Any]:
@@ -172,9 +158,8 @@ class MAPRegression(LinearModel):
         pilot = model._fit(data)
         df = float(np.count_nonzero(pilot["coef_"]))
         if self.prior == "gaussian":
-            df = decompose(data, self.fit_intercept).df(np.array([pilot["alpha_"] * data.weight]))[
-                0
-            ]
+            ridge_alphas = np.array([pilot["alpha_"] * data.weight])
+            df = decompose(data, self.fit_intercept).df(ridge_alphas)[0]
         spare = max(data.sample_size - df - self.fit_intercept, 1)
         return pilot["alpha_"], self._scale_of(data, pilot) * np.sqrt(data.sample_size / spare)
 

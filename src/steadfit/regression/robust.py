@@ -8,15 +8,13 @@ import numpy as np
 from steadfit._data.arguments import check_choice, check_integer, check_number
 from steadfit._data.dataset import RowSource
 from steadfit._progress import progress
-from steadfit._solvers.robust import solve_robust
+from steadfit._solvers.robust import Settings, solve_robust
 from steadfit.evaluation.coefficients import FTest, t_quantile
 from steadfit.evaluation.table import feature_labels
 from steadfit.regression._base import warn_of_rank
 from steadfit.regression._robust_base import RobustModel
 
 __all__ = ["RobustRegression"]
-
-_ENTRIES_AT_A_TIME = 2**19
 
 
 class RobustRegression(RobustModel):
@@ -26,7 +24,8 @@ class RobustRegression(RobustModel):
     `ElasticNet`. The Cauchy, truncated Cauchy, Welsch and bisquare losses have many minima: the fit
     is the one below a high-breakdown S-estimate, which also gives the scale. Huber and hypersurface
     take the scale median|r| / 0.6745 from their own residuals. The absolute loss is solved exactly.
-    These three convex losses resist outliers in y, but not outliers in X.
+    These three convex losses resist outliers in y, but not outliers in X. With a penalty, every
+    loss takes its scale from its own residuals.
 
     Parameters
     ----------
@@ -124,7 +123,10 @@ class RobustRegression(RobustModel):
         self.verbose = verbose
 
     def _fit(self, data: RowSource) -> dict[str, Any]:
-        settings, alpha = self._settings(), check_number("alpha", self.alpha, at_least=0)
+        return self._solve(data, self._settings())
+
+    def _solve(self, data: RowSource, settings: Settings) -> dict[str, Any]:
+        alpha = check_number("alpha", self.alpha, at_least=0)
         with progress(self.verbose, None, "pass") as on_pass:
             fit = solve_robust(data, alpha, settings, on_pass)
         if fit.rank is not None and fit.rank - self.fit_intercept < data.n_features:
@@ -148,14 +150,15 @@ class RobustRegression(RobustModel):
         self._require_inference()
         noise = self.noise_ * (check_choice("kind", kind, ("prediction", "mean")) == "prediction")
         quantile, design = t_quantile(level, self.df_resid_), self._read_design(X)
-        prediction, margin = self._predict(design), np.empty(design.n_rows)
+        prediction = self._predict(design)
         unit = abs(self.covariance_factor_[0]).max() or self.noise_ or 1.0
-        factor, step = self.covariance_factor_ / unit, _ENTRIES_AT_A_TIME // design.n_features + 256
-        for start in range(0, design.n_rows, step):
-            rows = slice(start, start + step)
-            loadings = design.take(rows).centred(self.origin_).dot(factor[1:]) + factor[0]
-            margin[rows] = np.hypot(unit * np.linalg.norm(loadings, axis=1), noise)
-        return prediction - quantile * margin, prediction + quantile * margin
+        factor = self.covariance_factor_ / unit
+        loadings = (
+            part.centred(self.origin_).dot(factor[1:]) + factor[0] for part in design.parts()
+        )
+        spreads = np.concatenate([np.linalg.norm(part, axis=1) for part in loadings])
+        margin = quantile * np.hypot(unit * spreads, noise)
+        return prediction - margin, prediction + margin
 
     def f_test(self, smaller: "RobustRegression | Sequence[int | str]") -> FTest:
         """Test a nested model against this one, by Wald's test with the robust covariance.

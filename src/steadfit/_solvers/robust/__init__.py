@@ -1,8 +1,8 @@
 """Robust regression.
 
-`solve` chooses the columns and names the results, and `fitter` runs the stages: `convex` or
-`breakdown` and `efficiency`. Those stand on `joint` and `descent`, which read the rows only through
-the passes of `problem`.
+`solve` chooses the columns and names the results, and `fitter` runs the stages: `convex`, or
+`breakdown`, `efficiency` and `shrinkage`. Those stand on `joint` and `descent`, which read the rows
+only through the passes of `problem`.
 """
 
 from steadfit._solvers.robust.fitter import Settings

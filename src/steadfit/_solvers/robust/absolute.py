@@ -1,8 +1,8 @@
 """The absolute loss, solved exactly.
 
 Near the optimum most residuals keep their sign, and then add a linear term to the objective. So
-only the rows close to an approximate fit go to the linear program, beside one row that sums up
-all the others. If none of those changes sign, the solution is that of the whole problem
+only the rows close to an approximate fit go to the linear program, beside one row for each
+block that sums up the others. If none of those changes sign, the solution is that of the whole problem
 (Portnoy and Koenker).
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from steadfit._data.dataset import Dataset
 from steadfit._solvers.robust.descent import Estimate
-from steadfit._solvers.robust.interior import Program, Solution, solve_program
+from steadfit._solvers.robust.interior import ROWS_AT_A_TIME, Program, Solution, solve_program
 from steadfit._solvers.robust.joint import MedianRule, exact_floor, fit_jointly
 from steadfit._solvers.robust.problem import Problem, Reader
 from steadfit._solvers.robust.steps import Penalty
@@ -39,9 +39,9 @@ class _Band(NamedTuple):
         return inside if block.weights is None else inside & (block.weights > 0)
 
 
-def fit_absolute(problem: Problem, penalty: Penalty, coef: np.ndarray) -> Estimate:
-    """Minimise mean|r| + penalty, from any `coef`."""
-    band, n_steps = _first_band(problem, penalty, coef), 0
+def fit_absolute(problem: Problem, penalty: Penalty, start: Estimate) -> Estimate:
+    """Minimise mean|r| + penalty."""
+    band, n_steps = _first_band(problem, penalty, start), 0
     while True:
         problem.on_pass()
         finish = partial(_solve_band, problem.reader, band, penalty.times(problem.data.n_used))
@@ -64,15 +64,15 @@ def fit_absolute(problem: Problem, penalty: Penalty, coef: np.ndarray) -> Estima
     return Estimate(coef, 0.0, Absolute(), penalty, spread, solution.gap, converged, n_steps, score)
 
 
-def _first_band(problem: Problem, penalty: Penalty, coef: np.ndarray) -> _Band:
-    n, spread = problem.data.n_used, problem.spread(coef, 1.0)
+def _first_band(problem: Problem, penalty: Penalty, start: Estimate) -> _Band:
+    n, coef, scale = problem.data.n_used, start.coef, start.spread.median_scale
     share = (2.5 * np.sqrt(n * problem.rank) + 5 * problem.rank + 500) / n
     if share > 0.5:
-        half_width = _GROSS * max(spread.median_scale, 1e-2)
+        half_width = _GROSS * max(scale, 1e-2)
     else:
         rule = MedianRule("huber", _SMOOTHING, penalty, as_absolute=True)
         tol = 0.1 * np.sqrt(problem.rank / n)
-        smooth = fit_jointly(problem, rule, coef, spread.median_scale, tol, 1.0)
+        smooth = fit_jointly(problem, rule, start._replace(scale=scale), tol, 1.0)
         coef, half_width = smooth.coef, smooth.spread.quantile(share)
     noise = exact_floor(problem, coef)
     return _Band(coef, max(half_width, 16 * noise), noise)
@@ -82,31 +82,36 @@ def _count(block: Dataset, reader: Reader, band: _Band) -> int:
     return np.count_nonzero(band.holds(block, reader, reader.residuals(block, band.anchor)))
 
 
-def _split(block: Dataset, reader: Reader, band: _Band) -> tuple[list[np.ndarray], np.ndarray]:
-    """The band's rows [z, r, w], and the sum of the others with the sign that makes r positive."""
+def _split(block: Dataset, reader: Reader, band: _Band) -> tuple[list[np.ndarray], ...]:
+    """z, r and w of the band's rows, and last of the mean of the others, signed to make r positive."""
     residuals, weights = reader.residuals(block, band.anchor), reader.weights(block)
-    weights = np.ones(block.n_rows) if weights is None else weights
     inside = np.flatnonzero(band.holds(block, reader, residuals))
-    z = reader.restrict(reader.frame.table(block.take(inside))[0])
-    rows = np.column_stack([z, residuals[inside], weights[inside]])
+    y, w = np.zeros((2, len(inside) + 1))
+    y[:-1], w[:-1] = residuals[inside], 1 if weights is None else weights[inside]
     residuals[inside] = 0
     signs = np.sign(residuals)
-    heights = np.minimum(abs(residuals), _GROSS * band.half_width, out=residuals)
     pull = reader.restrict(reader.multiply(block, signs)[0])
-    return [rows], np.append(pull, [weights @ heights, weights @ abs(signs)])
+    heights = np.minimum(np.abs(residuals, out=residuals), _GROSS * band.half_width, out=residuals)
+    shares = np.abs(signs, out=signs) if weights is None else weights * (signs != 0)
+    w[-1], y[-1] = shares.sum(), shares @ heights
+    del residuals, signs, heights, shares
+
+    z = np.empty((len(y), len(pull)))
+    for start in range(0, len(inside), ROWS_AT_A_TIME):
+        rows = inside[start : start + ROWS_AT_A_TIME]
+        z[start : start + len(rows)] = reader.restrict(reader.frame.table(block.take(rows))[0])
+    z[-1], y[-1] = pull / (w[-1] or 1), y[-1] / (w[-1] or 1)
+    return [z], [y], [w]
 
 
 def _solve_band(
-    reader: Reader, band: _Band, penalty: Penalty, parts: tuple[list[np.ndarray], np.ndarray]
+    reader: Reader, band: _Band, penalty: Penalty, parts: tuple[list[np.ndarray], ...]
 ) -> tuple[Solution, int, bool]:
-    """The solution, the number of rows in the band, and whether the sum stayed positive."""
-    pieces, rest = parts
-    n_inside = sum(map(len, pieces))
-    if rest[-1] > 0:
-        pieces = [*pieces, np.append(rest[:-1] / rest[-1], rest[-1])]
-    table = np.vstack(pieces)
+    """The solution, the number of rows in the band, and whether the means stayed positive."""
+    z, y, w = (pieces[0] if len(pieces) == 1 else np.concatenate(pieces) for pieces in parts)
+    means = np.cumsum([len(piece) for piece in parts[1]]) - 1
     is_slope = 1.0 * (reader.free > 0)
-    z, (y, w) = np.ascontiguousarray(table[:, :-2]), table[:, -2:].T.copy()
     l1, l2 = penalty.l1 * is_slope, penalty.l2 * is_slope
     solution = solve_program(Program(z, y, w, l1, l2, band.anchor[reader.free]), band.noise / 16)
-    return solution, n_inside, rest[-1] == 0 or y[-1] - z[-1] @ solution.b > 1e-6 * y[-1]
+    is_slack = (y[means] - z[means] @ solution.b >= 1e-6 * y[means]).all()
+    return solution, len(y) - len(means), bool(is_slack)

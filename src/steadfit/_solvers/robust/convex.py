@@ -7,7 +7,7 @@ from steadfit._solvers.robust.descent import Estimate, minimise
 from steadfit._solvers.robust.joint import MedianRule, exact_floor, fit_jointly
 from steadfit._solvers.robust.problem import Problem
 from steadfit._solvers.robust.spread import NORMAL_MEDIAN
-from steadfit._solvers.robust.steps import Penalty
+from steadfit._solvers.robust.steps import NO_PENALTY, Penalty
 from steadfit._solvers.robust.tuning import make_loss
 from steadfit._solvers.robust.working_set import on_working_set
 from steadfit.losses import Huber
@@ -23,12 +23,12 @@ def first_estimate(problem: Problem, orthonormal: np.ndarray | None) -> Estimate
         coef = orthonormal @ (problem.evaluate(coef, Huber(_CLIP), None, 1.0).score @ orthonormal)
     spread = problem.spread(coef, 1.0)
     scale = max(spread.median_scale, exact_floor(problem, coef))
-    return Estimate(coef, scale, Huber(scale), Penalty(), spread)
+    return Estimate(coef, scale, Huber(scale), NO_PENALTY, spread)
 
 
 def fit_at_own_scale(problem: Problem, rule: MedianRule, start: Estimate, tol: float) -> Estimate:
     def stage(problem: Problem, start: Estimate) -> Estimate:
-        return fit_jointly(problem, rule, start.coef, start.scale or 1.0, tol, 0.5)
+        return fit_jointly(problem, rule, start._replace(scale=start.scale or 1.0), tol, 0.5)
 
     return on_working_set(problem, rule.penalty, stage, start)
 
@@ -40,7 +40,7 @@ def fit_at_sigma(
 
     def stage(problem: Problem, estimate: Estimate) -> Estimate:
         if name == "absolute":
-            return fit_absolute(problem, penalty, estimate.coef)
+            return fit_absolute(problem, penalty, estimate)
         # A loss far narrower than the residuals is all corner; approach it through wider ones.
         wider = estimate.scale / _NARROWING
         while name != "squared" and wider > 2 * sigma:

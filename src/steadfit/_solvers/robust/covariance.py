@@ -67,10 +67,12 @@ def _moments(
     """The sums of ψ′·zz', ψ²·zz', ψ′·r·z and ψ·χ·z, where χ is the start's loss over its bound."""
     residuals, sums, hessian = reader.sweep(block, coef, loss, 0.0)
     score = np.multiply(residuals, loss.weight(residuals), out=residuals)
-    weighted = score
-    if scale_fit is not None:
+    if scale_fit is None:
+        weighted = score.copy()
+    else:
         start, narrow = scale_fit
         weighted = narrow.value(reader.residuals(block, start))
-        weighted *= score / narrow.value(np.inf)
-    cross, variance = reader.multiply(block, weighted, score * score)
+        weighted /= narrow.value(np.inf)
+        weighted *= score
+    cross, variance = reader.multiply(block, weighted, np.square(score, out=score))
     return hessian, variance, sums[: len(coef)] - sums[len(coef) : -1], cross

@@ -122,15 +122,12 @@ class Descent:
             self._model_sigma = getattr(self._loss, "sigma", 0.0)
 
     def _is_better(self, trial: Point, point: Point) -> bool:
-        penalty = self._penalty.value(trial.coef) - self._penalty.value(point.coef)
-        change = trial.value - point.value
+        step, change = trial.coef - point.coef, trial.value - point.value
         noise = self.problem.frame.rounding(point.coef)[0] * getattr(self._loss, "sigma", 1.0)
-        noise += 1e-15 * self._penalty.value(point.coef)
         if abs(change) <= 1e-13 * point.value + noise:
             # Lost in rounding, as beside a huge outlier: integrate the gradient instead.
-            change = (point.coef - trial.coef) @ (point.score + trial.score) / 2
-            noise = 1e-15 * self._penalty.value(point.coef)
-        return bool(change + penalty <= noise)
+            change = -step @ (point.score + trial.score) / 2
+        return bool(change + self._penalty.increase(point.coef, step) <= 0)
 
 
 def objective(coef: np.ndarray, spread: Spread, loss: Loss, penalty: Penalty) -> float:

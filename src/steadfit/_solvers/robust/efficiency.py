@@ -1,5 +1,7 @@
 """The efficient fit that follows an S-estimate, and whether it has slid away from that start."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -18,6 +20,14 @@ LADDER = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5)
 
 _FAR_SCALES = 5.0
 _SIGNIFICANCE = 0.05
+
+
+class Outcome(NamedTuple):
+    fit: Estimate
+    start: Estimate | None = None
+    """The S-estimate, if the fit took its scale from one."""
+    efficiency: float | None = None
+    slid: bool = False
 
 
 def descend_from(

@@ -1,17 +1,25 @@
 """One robust model of one problem, fitted at any penalty."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from steadfit._solvers.robust import convex
-from steadfit._solvers.robust.breakdown import SEstimator
+from steadfit._solvers.robust.breakdown import s_estimate
 from steadfit._solvers.robust.descent import Estimate, minimise, objective
-from steadfit._solvers.robust.efficiency import LADDER, descend_from, has_slid
-from steadfit._solvers.robust.joint import MedianRule, SRule, exact_floor, share_fitted
+from steadfit._solvers.robust.efficiency import LADDER, Outcome, descend_from, has_slid
+from steadfit._solvers.robust.joint import (
+    LikelihoodRule,
+    MedianRule,
+    SRule,
+    exact_floor,
+    fit_jointly,
+    measured_at,
+)
 from steadfit._solvers.robust.problem import Problem
-from steadfit._solvers.robust.steps import Penalty
+from steadfit._solvers.robust.shrinkage import Shrinker
+from steadfit._solvers.robust.steps import NO_PENALTY, Penalty
 from steadfit._solvers.robust.tuning import (
     REDESCENDING,
     TEXTBOOK_EFFICIENCY,
@@ -38,14 +46,8 @@ class Settings:
     tol: float = 1e-10
     max_iter: int = 1000
     seed: int = 0
-
-
-class Outcome(NamedTuple):
-    fit: Estimate
-    start: Estimate | None = None
-    """The S-estimate, if the fit took its scale from one."""
-    efficiency: float | None = None
-    slid: bool = False
+    likeliest: bool = False
+    """Whether the sigma of an unpenalised Cauchy fit maximises the likelihood."""
 
 
 class Fitter:
@@ -59,7 +61,6 @@ class Fitter:
         self.sigma, self.cutoff = (
             value and value / problem.frame.y_unit for value in (settings.sigma, settings.cutoff)
         )
-        self._s_estimator = SEstimator(problem, self.bounded, settings.seed)
         self._previous: Estimate | None = None
 
     def penalty(self, alpha: float) -> Penalty:
@@ -76,10 +77,20 @@ class Fitter:
         penalty = self.penalty(alpha)
         if self.settings.loss not in REDESCENDING:
             return self._convex(penalty)
-        start = self._s_estimator.fit(penalty, self.settings.tol)
+        if not penalty and not self.sigma:
+            return self._unpenalised()
+        start = self._shrinker.fit(penalty, self.settings.tol) if penalty else self._s_estimate()
         if self.sigma:
             return Outcome(self._at_sigma(start, self.sigma, penalty))
-        return self._efficient(start, penalty) if start.scale else Outcome(self._exact(start))
+        return Outcome(start, efficiency=self._shrinker.efficiency)
+
+    @cached_property
+    def _shrinker(self) -> Shrinker:
+        name, efficiency = self.settings.loss, self.settings.efficiency
+        return Shrinker(self.problem, name, self.cutoff, efficiency, self._unpenalised)
+
+    def _s_estimate(self) -> Estimate:
+        return s_estimate(self.problem, self.bounded, self.settings.seed, self.settings.tol)
 
     def _convex(self, penalty: Penalty) -> Outcome:
         problem, name, tol = self.problem, self.settings.loss, self.settings.tol
@@ -94,15 +105,19 @@ class Fitter:
         self._previous = fit = convex.fit_at_own_scale(problem, rule, start, tol)
         return Outcome(fit if fit.scale else self._exact(fit), efficiency=efficiency)
 
-    def _efficient(self, start: Estimate, penalty: Penalty) -> Outcome:
-        name, given = self.settings.loss, self.settings.efficiency
+    def _unpenalised(self) -> Outcome:
+        name, given, start = self.settings.loss, self.settings.efficiency, self._s_estimate()
+        if start.scale == 0:
+            return Outcome(self._exact(start))
+        if self.settings.likeliest:
+            rule = LikelihoodRule(self.bounded)
+            return Outcome(fit_jointly(self.problem, rule, start, self.settings.tol, 1.0))
         for efficiency in LADDER if given is None else [given]:
             loss = make_loss(name, sigma_in_scales(name, efficiency) * start.scale, self.cutoff)
-            fit = descend_from(self.problem, start, loss, penalty, self.settings.tol)
+            fit = descend_from(self.problem, start, loss, NO_PENALTY, self.settings.tol)
             if not (slid := has_slid(self.problem, self.bounded, start, fit)):
                 break
-        # A penalised scale is a convention; an unpenalised one is part of the answer.
-        fit = fit._replace(converged=fit.converged and (start.converged or bool(penalty)))
+        fit = fit._replace(converged=fit.converged and start.converged)
         return Outcome(fit, start, efficiency, slid)
 
     def _at_sigma(self, start: Estimate, sigma: float, penalty: Penalty) -> Estimate:
@@ -112,13 +127,12 @@ class Fitter:
             starts.append(convex.first_estimate(problem, None))
         fits = [descend_from(problem, one, loss, penalty, self.settings.tol) for one in starts]
         fit = min(fits, key=lambda fit: objective(fit.coef, fit.spread, loss, penalty))
-        share, floor = share_fitted(problem, fit.coef, penalty), exact_floor(problem, fit.coef)
-        scale = SRule(self.bounded, penalty).measure(fit.spread, share, floor, fit.scale)
-        return fit._replace(scale=scale)
+        rule = SRule(self.bounded, penalty)
+        return fit._replace(scale=measured_at(problem, rule, fit.coef, fit.scale).scale)
 
     def _exact(self, fit: Estimate) -> Estimate:
         """Least squares on the rows that are fitted exactly, which sheds the last of the bias."""
         if fit.penalty:
             return fit
         loss = Bisquare(EXACT_WIDTH * exact_floor(self.problem, fit.coef))
-        return minimise(self.problem, fit, loss, Penalty(), 0.0, 1.0)._replace(optimality=0.0)
+        return minimise(self.problem, fit, loss, NO_PENALTY, 0.0, 1.0)._replace(optimality=0.0)

@@ -15,6 +15,7 @@ from scipy.linalg import lstsq
 
 from steadfit._solvers.robust.linear import Solver, semidefinite_solver
 
+ROWS_AT_A_TIME = 1024
 _MAX_STEPS = 100
 _RELATIVE_GAP = 1e-12
 _SIDES = np.array([[1.0], [-1.0]])
@@ -58,9 +59,10 @@ class Program:
     def normal_solver(self, d: np.ndarray) -> Solver:
         """v ↦ (A'·diag(d)·A + diag(l2))⁻¹·v."""
         n, k = self.z.shape
-        rows = self.z * np.sqrt(d[:n])[:, None]
-        gram = rows.T @ rows
-        gram.flat[:: k + 1] += self.l2
+        gram, roots, step = np.diag(self.l2), np.sqrt(d[:n])[:, None], max(ROWS_AT_A_TIME, 4 * k)
+        for start in range(0, n, step):
+            rows = self.z[start : start + step] * roots[start : start + step]
+            gram += rows.T @ rows
         gram[self.penalised, self.penalised] += d[n:]
         return semidefinite_solver(gram)
 

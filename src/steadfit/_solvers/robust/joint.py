@@ -1,19 +1,22 @@
 """Fitting the coefficients together with the scale of their own residuals."""
 
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import exp, inf, sqrt
 
 import numpy as np
 
 from steadfit._solvers.robust.descent import Descent, Estimate, attainable
 from steadfit._solvers.robust.problem import Point, Problem
 from steadfit._solvers.robust.spread import NORMAL_MEDIAN, Spread
-from steadfit._solvers.robust.steps import Penalty
-from steadfit._solvers.robust.tuning import ScaleLoss, make_loss, normal_moments
-from steadfit.losses import Loss
+from steadfit._solvers.robust.steps import NO_PENALTY, Penalty
+from steadfit._solvers.robust.tuning import ScaleLoss, make_loss
+from steadfit.losses import Cauchy, Loss
 
+_SMOOTH_RANGE = 0.01
 _COUNTING_ROUNDS = 6
-"""For how many rounds a penalised S-estimate recounts its coefficients; a count can cycle."""
+"""For how many rounds a penalised fit recounts its coefficients; a count can cycle."""
+_MEASURING_ROUNDS = 50
+"""And for how many it measures its scale, which need not settle where the solution jumps."""
 
 
 @dataclass(frozen=True)
@@ -38,30 +41,70 @@ class MedianRule:
 
 @dataclass(frozen=True)
 class SRule:
-    """A bounded loss, at its M-scale. Without a penalty, the solutions are minima of that scale."""
+    """A bounded loss, at its M-scale. The solutions are the local minima of that scale."""
 
     bounded: ScaleLoss
-    penalty: Penalty
+    penalty: Penalty = NO_PENALTY
 
     def loss(self, scale: float) -> Loss:
         return self.bounded.at(scale)
 
     def penalty_at(self, scale: float) -> Penalty:
-        # So narrow a loss has a fifth of the squared loss's mean curvature. With the penalty
-        # reduced alike, it shrinks the coefficients as the elastic net would.
-        slope, _ = normal_moments(self.bounded.unit.name, self.bounded.sigma_in_scales)
-        return self.penalty.times(slope)
+        return self.penalty
 
     def measure(self, spread: Spread, share_fitted: float, floor: float, guess: float) -> float:
         return spread.m_scale(self.bounded, (1 - share_fitted) / 2, floor, guess)
 
 
+@dataclass(frozen=True)
+class TunedRule(SRule):
+    """An efficient loss, at the M-scale of the bounded one.
+
+    An efficient fit has a larger M-scale than the S-estimate, which minimises it. The log of that
+    ratio is taken as `log_bias` times the share fitted, and is removed.
+    """
+
+    name: str = "welsch"
+    sigma_in_scales: float = 1.0
+    cutoff: float | None = None
+    log_bias: float = 0.0
+
+    def loss(self, scale: float) -> Loss:
+        return make_loss(self.name, self.sigma_in_scales * scale, self.cutoff)
+
+    def measure(self, spread: Spread, share_fitted: float, floor: float, guess: float) -> float:
+        own = super().measure(spread, share_fitted, floor, guess)
+        return own * exp(-self.log_bias * share_fitted)
+
+
+class LikelihoodRule(SRule):
+    """The Cauchy loss, at the scale that maximises its likelihood."""
+
+    def loss(self, scale: float) -> Loss:
+        return Cauchy(scale)
+
+    def measure(self, spread: Spread, share_fitted: float, floor: float, guess: float) -> float:
+        return spread.cauchy_scale(floor)
+
+
+def measured_at(problem: Problem, rule: SRule, coef: np.ndarray, guess: float) -> Estimate:
+    """These coefficients, with the scale that the rule gives them."""
+    spread, floor = problem.spread(coef, guess), exact_floor(problem, coef)
+    scale = rule.measure(spread, share_fitted(problem, coef, rule.penalty), floor, guess)
+    return Estimate(coef, scale, rule.loss(max(scale, floor)), rule.penalty, spread)
+
+
 def share_fitted(problem: Problem, coef: np.ndarray, penalty: Penalty) -> float:
     """The degrees of freedom of the fit, as a share of the sample size."""
+    n = problem.data.sample_size
     if not penalty:
-        return problem.rank / problem.data.sample_size
-    count = np.count_nonzero(coef[1:]) + problem.fit_intercept
-    return min(count / problem.data.sample_size, 0.5)
+        return problem.rank / n
+    used = coef[1:] != 0
+    count: float = min(np.count_nonzero(used), n)
+    if penalty.l2 and count:  # as if the columns in use had equal singular values
+        deviations = (problem.frame.reach / problem.frame.scale)[:-1][used] / NORMAL_MEDIAN
+        count /= 1 + count * penalty.l2 / (deviations @ deviations or 1.0)
+    return min((count + problem.fit_intercept) / n, 0.5)
 
 
 def exact_floor(problem: Problem, coef: np.ndarray) -> float:
@@ -97,13 +140,13 @@ class _FixedPoint:
 def fit_jointly(
     problem: Problem,
     rule: MedianRule | SRule,
-    coef: np.ndarray,
-    scale: float,
+    start: Estimate,
     tol: float,
     damping: float,
 ) -> Estimate:
     """Coefficients that minimise the rule's loss at the scale that it measures from them."""
     descent, fixed_point = Descent(problem, damping), _FixedPoint()
+    coef, scale = start.coef, start.scale
     descent.focus = NORMAL_MEDIAN * scale
     share = share_fitted(problem, coef, rule.penalty)
     scale = measured = max(scale, exact_floor(problem, coef))
@@ -111,12 +154,14 @@ def fit_jointly(
     def precision(point: Point) -> float:
         # There is no use in coefficients much more exact than the scale.
         nonlocal measured
-        measured = rule.measure(point.spread, share, exact_floor(problem, point.coef), scale)
+        measured = scale
+        if n_rounds < _MEASURING_ROUNDS or not rule.penalty:
+            measured = rule.measure(point.spread, share, exact_floor(problem, point.coef), scale)
         descent.focus = NORMAL_MEDIAN * (measured or scale)
         slack = 0.1 * abs(measured - scale) if 0 < measured < 1.5 * scale else inf
         return max(attainable(problem, point.coef, scale, tol), slack)
 
-    point = None
+    point: Point | None = None
     for n_rounds in range(problem.max_iter):
         loss, penalty = rule.loss(scale), rule.penalty_at(scale)
         point, step = descent.run(coef, loss, penalty, precision, point)
@@ -129,10 +174,13 @@ def fit_jointly(
         converged = converged and (error <= tol * scale or not is_vanishing)
         if converged or descent.exhausted:
             break
-        proposal = fixed_point.propose(scale, measured)
-        growth = proposal / scale - 1
-        if isinstance(rule, MedianRule) or abs(growth) < 0.1:
-            step = descent.anticipate(point, step, growth)
+        proposal = measured
+        # An S-estimate has many minima, so its path is smooth only over short distances.
+        if type(rule) is not SRule or abs(measured - scale) < _SMOOTH_RANGE * scale:
+            proposal = fixed_point.propose(scale, measured)
+            step = descent.anticipate(point, step, proposal / scale - 1)
+        else:
+            fixed_point = _FixedPoint()
         coef, scale = point.coef + step.change, proposal
         if n_rounds < _COUNTING_ROUNDS:
             share = share_fitted(problem, coef, rule.penalty)

@@ -17,11 +17,12 @@ from steadfit._solvers.least_squares.spectrum import Spectrum, decompose
 from steadfit._solvers.robust.columns import Columns, find_columns
 from steadfit._solvers.robust.covariance import convex_deviation, sandwich_factor
 from steadfit._solvers.robust.descent import Estimate
-from steadfit._solvers.robust.fitter import Fitter, Outcome, Settings
+from steadfit._solvers.robust.efficiency import Outcome
+from steadfit._solvers.robust.fitter import Fitter, Settings
 from steadfit._solvers.robust.frame import Frame, measure_frame
 from steadfit._solvers.robust.problem import Problem, Reader
 from steadfit._solvers.robust.result import RobustFit, Uncertainty, in_data_units, judge_rows
-from steadfit._solvers.robust.steps import Penalty
+from steadfit._solvers.robust.steps import NO_PENALTY
 from steadfit._solvers.robust.tuning import REDESCENDING
 from steadfit.losses import Squared
 
@@ -101,7 +102,7 @@ def _only_fit(problem: Problem, columns: Columns) -> Estimate:
         coef = coef + columns.orthonormal @ (score @ columns.orthonormal)
     spread = problem.spread(coef, 1.0)
     return Estimate(
-        coef, 0.0 if problem.rank else spread.median_scale, Squared(), Penalty(), spread
+        coef, 0.0 if problem.rank else spread.median_scale, Squared(), NO_PENALTY, spread
     )
 
 

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import exp, log
 
 import numpy as np
+from scipy.optimize import brentq
 
 from steadfit import _kernels
 from steadfit._solvers.robust.tuning import ScaleLoss
+from steadfit.losses import Cauchy
 
 NORMAL_MEDIAN = 0.6745
 """The median of |r| for standard normal r, rounded as is customary."""
@@ -41,7 +44,7 @@ class Spread:
         sizes = np.concatenate([self.sizes, other.sizes])
         return Spread(sizes, np.concatenate([self._masses, other._masses]), self.focus)._thinned()
 
-    @cached_property
+    @property
     def _masses(self) -> np.ndarray:
         return np.ones_like(self.sizes) if self.weights is None else self.weights
 
@@ -75,11 +78,22 @@ class Spread:
 
     def m_scale(self, loss: ScaleLoss, share: float, floor: float, guess: float) -> float:
         """The scale at which the mean loss is `share` of its bound, or 0 if below `floor`."""
-        unit, target = loss.sigma_in_scales, share * loss.bound * self._masses.sum()
+        mass = len(self.sizes) if self.weights is None else self.weights.sum()
+        unit, target = loss.sigma_in_scales, share * loss.bound * mass
         sigma = _kernels.s_estimate.m_scale(
-            self.sizes, self._masses, loss.unit, target, unit * floor, unit * guess
+            self.sizes, self.weights, loss.unit, target, unit * floor, unit * guess
         )
         return sigma / unit
+
+    def cauchy_scale(self, floor: float) -> float:
+        """The likeliest scale of Cauchy noise, or 0 if below `floor`: its weights average 1/2."""
+
+        def excess(log_scale: float) -> float:
+            return self.mean(Cauchy(exp(log_scale)).weight(self.sizes)) - 0.5
+
+        if excess(log(floor)) >= 0:
+            return 0.0
+        return exp(brentq(excess, log(floor), log(2 * self.quantile(0.7)), xtol=1e-14))
 
     def mean(self, values: np.ndarray) -> float:
         """The weighted mean of a value for each of `sizes`."""

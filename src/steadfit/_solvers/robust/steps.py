@@ -30,11 +30,32 @@ class Penalty(NamedTuple):
         slopes = coef[1:]
         return self.l1 * abs(slopes).sum() + self.l2 * (slopes @ slopes) / 2 if self else 0.0
 
+    def increase(self, coef: np.ndarray, change: np.ndarray) -> float:
+        """value(coef + change) − value(coef), without the cancellation."""
+        if not self:
+            return 0.0
+        slopes, change, signs = coef[1:], change[1:], np.sign(coef[1:])
+        beyond_zero = np.maximum(-signs * (slopes + change), 0).sum()
+        lengthening = signs @ change + 2 * beyond_zero + abs(change[signs == 0]).sum()
+        return self.l1 * lengthening + self.l2 * change @ (slopes + change / 2)
+
+
+NO_PENALTY = Penalty()
+
 
 class Step(NamedTuple):
     change: np.ndarray
     size: float
-    """The root mean square change of the fitted values, with rows weighted by their curvature."""
+    """The root of the first-order fall in the objective. Without a penalty, that is the root mean
+    square change of the fitted values, with rows weighted by their curvature.
+    """
+
+    @classmethod
+    def of(cls, change: np.ndarray, fall: float, coef: np.ndarray, penalty: Penalty) -> "Step":
+        """From the first-order fall in the loss."""
+        if penalty:
+            fall += penalty.l2 * (change[1:] @ change[1:]) / 2 - penalty.increase(coef, change)
+        return cls(change, max(fall, 0) ** 0.5)
 
 
 class GramModel:
@@ -55,7 +76,8 @@ class GramModel:
             change = None if solve is None else solve(pull)
         if change is None:
             return None
-        return Step(self.reader.expand(change), abs(change @ self.gram @ change) ** 0.5)
+        change = self.reader.expand(change)
+        return Step.of(change, score @ change, coef, penalty)
 
     def _solver(self, active: np.ndarray | None, l2: float) -> Solver | None:
         key = (None if active is None else active.tobytes(), l2)
@@ -123,5 +145,6 @@ def step_by_rows(
     moved = design.dot(found.coef - coef[1:] / x_unit)
     # The level that goes with these slopes, free of the cancellation in the solver's intercept.
     level = np.average(response - fitted - moved, weights=weights) * problem.fit_intercept
-    size = (weights @ (moved + level) ** 2 / data.n_used) ** 0.5
-    return Step(np.append(level, found.coef * x_unit - coef[1:]), size)
+    change = np.append(level, found.coef * x_unit - coef[1:])
+    fall = (weights * (response - fitted)) @ (moved + level) / data.n_used
+    return Step.of(change, fall, coef, penalty)

@@ -46,8 +46,8 @@ def make_loss(name: str, sigma: float, cutoff: float | None = None) -> Loss:
 
 
 @lru_cache
-def normal_moments(name: str, sigma: float) -> tuple[float, float]:
-    """E[ψ′] and E[ψ²] of a smooth loss under standard normal noise, for ψ = u·weight(u).
+def gaussian_efficiency(name: str, sigma: float) -> float:
+    """The asymptotic efficiency E[ψ′]² / E[ψ²] of a smooth loss under standard normal noise.
 
     Stein's identity E[ψ′] = E[u·ψ] counts the jump of a truncated ψ too.
     """
@@ -58,12 +58,7 @@ def normal_moments(name: str, sigma: float) -> tuple[float, float]:
     u = edges[:-1, None] + half * (1 + nodes)
     mass = half * widths * np.exp(-u * u / 2) * math.sqrt(2 / math.pi)
     psi = u * make_loss(name, sigma).weight(u)
-    return float(np.sum(mass * u * psi)), float(np.sum(mass * psi * psi))
-
-
-def gaussian_efficiency(name: str, sigma: float) -> float:
-    slope, variance = normal_moments(name, sigma)
-    return slope * slope / variance
+    return float(np.sum(mass * u * psi) ** 2 / np.sum(mass * psi * psi))
 
 
 @lru_cache

@@ -19,6 +19,7 @@ _PER_DECADE = 8
 _MAX_ALPHAS = 120
 _PATIENCE = 4
 _DEPTH = 1e-3
+_EXACT = 1e-6  # a held-out scale, in deviations of y, at which the fit counts as exact
 
 
 class Curve(NamedTuple):
@@ -75,7 +76,7 @@ def cross_validate(
             scale = min(scale, pooled.median_scale)
             errors = np.array([fold.errors(OUTLIER_SCALES * scale) for fold in folds])
             on_alpha()
-            if alphas is None and _is_done(fold_weights @ errors, folds):
+            if alphas is None and (scale < _EXACT or _is_done(fold_weights @ errors, folds)):
                 break
     return Curve(np.array(grid), errors, fold_weights, problem.frame.y_unit)
 
@@ -106,4 +107,4 @@ def _is_done(errors: np.ndarray, folds: list[_Fold]) -> bool:
     has_risen = recent.min() > 1.1 * errors.min()
     has_settled = recent.min() >= (1 - 1e-3) * errors[:-_PATIENCE].min(initial=np.inf)
     is_full = all(fold.is_full for fold in folds)
-    return bool(errors.min() == 0 or has_risen or (has_settled and is_full))
+    return bool(has_risen or (has_settled and is_full))
