@@ -1,8 +1,8 @@
 """The absolute loss, solved exactly.
 
 Near the optimum most residuals keep their sign, and then add a linear term to the objective. So
-only the rows close to an approximate fit go to the linear program, beside one row for each
-block that sums up the others. If none of those changes sign, the solution is that of the whole problem
+only the rows close to an approximate fit go to the linear program, beside one row for each block
+that sums up the others. If none of those changes sign, the solution is that of the whole problem
 (Portnoy and Koenker).
 """
 
@@ -83,7 +83,7 @@ def _count(block: Dataset, reader: Reader, band: _Band) -> int:
 
 
 def _split(block: Dataset, reader: Reader, band: _Band) -> tuple[list[np.ndarray], ...]:
-    """z, r and w of the band's rows, and last of the mean of the others, signed to make r positive."""
+    """z, r and w of the band's rows, and last of the others' mean, signed to make r positive."""
     residuals, weights = reader.residuals(block, band.anchor), reader.weights(block)
     inside = np.flatnonzero(band.holds(block, reader, residuals))
     y, w = np.zeros((2, len(inside) + 1))

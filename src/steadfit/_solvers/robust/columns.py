@@ -38,7 +38,7 @@ class Columns:
 
 
 def find_columns(data: RowSource, frame: Frame, fit_intercept: bool, resist: bool) -> Columns:
-    """With `resist`, ill-conditioning that comes from a few far rows is ignored, as they will be."""
+    """With `resist`, ill-conditioning from a few far rows is ignored, as they will be."""
     p = data.n_features
     moments = data.moments()
     norms = np.sqrt(moments.matrix.diagonal())

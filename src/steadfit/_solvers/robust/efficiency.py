@@ -43,7 +43,7 @@ def descend_from(
 
 
 def has_slid(problem: Problem, bounded: ScaleLoss, start: Estimate, fit: Estimate) -> bool:
-    """Whether the fit has gone well towards rows far from its start, at a significant cost in scale.
+    """Whether the fit has moved towards rows far from its start, at a significant cost in scale.
 
     Either sign alone is common in good fits: a start on few rows rejects some good ones, and under
     skewed noise the two fits differ in earnest.

@@ -94,7 +94,8 @@ class Fitter:
 
     def _convex(self, penalty: Penalty) -> Outcome:
         problem, name, tol = self.problem, self.settings.loss, self.settings.tol
-        start = self._previous or convex.first_estimate(problem, self.orthonormal)
+        pilot = name != "squared" and not penalty
+        start = self._previous or convex.first_estimate(problem, self.orthonormal, pilot)
         if self.sigma or name in ("squared", "absolute"):
             self._previous = convex.fit_at_sigma(
                 problem, name, self.sigma or 1, penalty, start, tol

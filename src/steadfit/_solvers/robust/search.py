@@ -104,7 +104,7 @@ def _distinct_rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """[1, z], y and the weights, shuffled, with equal rows merged.
 
-    The result depends neither on the order of the rows, nor on whether they are weighted or repeated.
+    The result depends neither on the rows' order, nor on whether they are weighted or repeated.
     """
     z, y = reader.frame.table(rows)
     weights = reader.weights(rows)
@@ -120,7 +120,7 @@ def _distinct_rows(
 
 
 def _from_subsamples(sample: _Sample, rng: np.random.Generator, n_kept: int) -> np.ndarray:
-    n, k = sample.z.shape
+    k = sample.z.shape[1]
     head = sample.head(max(200, 6 * k))
     count = min(int(_SUBSAMPLE_WORK / (2 * head.z.size * k)), _MAX_SUBSAMPLES, 50 * 2 ** min(k, 9))
     coefs = np.empty((count, k))

@@ -51,7 +51,7 @@ def solve_robust(
 
 
 def principal_components(data: Rows, settings: Settings) -> tuple[Rows | Dataset, Spectrum | None]:
-    """Wide data as its few principal components, where the penalty is ridge's and so is the same."""
+    """Wide data as its few principal components, under ridge's penalty, which is unchanged."""
     if settings.l1_ratio > 0 or not (isinstance(data, Dataset) and is_wide(data)):
         return data, None
     if data.design.is_sparse and data.n_used > _MAX_COMPONENTS:
