@@ -267,32 +267,29 @@ def multiply(
 
 
 cdef void _extrapolate_row(
-    const double* new, const double* old, double* out, Py_ssize_t n, double momentum, bint positive,
+    const double* new, double* old, Py_ssize_t n, double momentum, bint positive,
 ) noexcept nogil:
     cdef double change
     cdef Py_ssize_t j
     if positive:
         for j in range(n):
             change = momentum * (new[j] - old[j])
-            out[j] = new[j] + change if change >= 0 else new[j] * (new[j] / (new[j] - change))
+            old[j] = new[j] + change if change >= 0 else new[j] * (new[j] / (new[j] - change))
     else:
         for j in range(n):
-            out[j] = max(new[j] + momentum * (new[j] - old[j]), 0.0)
+            old[j] = max(new[j] + momentum * (new[j] - old[j]), 0.0)
 
 
 def extrapolate(
-    const double[:, ::1] new, const double[:, ::1] old, double momentum, bint positive,
-    int n_threads,
+    const double[:, ::1] new, double[:, ::1] old, double momentum, bint positive, int n_threads,
 ):
-    """new + momentum * (new - old), cut at zero or, if `positive`, bent so as not to reach it."""
+    """old = new + momentum * (new - old), cut at zero or, if `positive`, bent to stay above it."""
     cdef Py_ssize_t part, start, size = new.shape[0] * new.shape[1]
     if old.shape[0] != new.shape[0] or old.shape[1] != new.shape[1] or size == 0:
         raise ValueError("the two factors differ in shape")
-    cdef double[:, ::1] out = np.empty((new.shape[0], new.shape[1]))
     if size < SERIAL_WORK:
         n_threads = 1
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         start = size * part // n_threads
-        _extrapolate_row(&new[0, 0] + start, &old[0, 0] + start, &out[0, 0] + start,
+        _extrapolate_row(&new[0, 0] + start, &old[0, 0] + start,
                          size * (part + 1) // n_threads - start, momentum, positive)
-    return out.base

@@ -34,6 +34,7 @@ cdef enum:
     WIDTH = 256
     TILE = HEIGHT * WIDTH
     MIN_TASKS = 8
+    SERIAL_WORK = 1 << 19  # below this, threads cost more than they save
     WAVE = 1 << 28  # the work of one thread between checks for Ctrl-C
 
 
@@ -98,12 +99,16 @@ cdef void _load(const Table* table, Tile tile, double* out) noexcept nogil:
         out += tile.width
 
 
+cdef inline bint _has_weights(const Source* source) noexcept nogil:
+    return source.weighted or source.has_nan or source.row_keys != NULL
+
+
 cdef bint _read(const Source* source, Tile tile, double* x, double* given) noexcept nogil:
     # Loads the entries, and their weights unless all are 1. Returns whether it loaded weights.
     cdef Py_ssize_t i, j, n = tile.height * tile.width
     cdef uint32_t key, product, low = source.low, width = source.width
     _load(&source.values, tile, x)
-    if not (source.weighted or source.has_nan or source.row_keys):
+    if not _has_weights(source):
         return False
     if source.weighted:
         _load(&source.weights, tile, given)
@@ -141,7 +146,7 @@ cdef void _add_product(
     cdef const Table* table = &source.values
     cdef Py_ssize_t i, n = tile.height * tile.width
     if (table.column_step == 1 and tile.width <= table.row_step < 1 << 24
-            and not (table.single or source.weighted or source.has_nan or source.row_keys)):
+            and not (table.single or _has_weights(source))):
         _contract(job, tile, <const double*>table.values + tile.row * table.row_step + tile.column,
                   table.row_step, table.inverse_scale[1], basis, job.rank, out, job.rank)
         return
@@ -287,19 +292,31 @@ cdef Source _open_source(matrix) except *:
     return source
 
 
+cdef inline Py_ssize_t _height(Py_ssize_t width) noexcept:
+    # A narrow tile is taller, by whole multiples of HEIGHT and up to WIDTH rows.
+    return HEIGHT * (WIDTH // min(max(width, <Py_ssize_t>HEIGHT), <Py_ssize_t>WIDTH))
+
+
 cdef Py_ssize_t _plan(Job* job) noexcept:
     # Even blocks of lines; when they are few, their length is split too. Depends on the shape
     # alone, so the thread count cannot change a sum. Returns the number of tasks.
-    cdef Py_ssize_t n_blocks = count_blocks(job.n_lines, WIDTH if job.by_column else HEIGHT)
+    cdef Py_ssize_t most = WIDTH if job.by_column else _height(job.n_across)
+    cdef Py_ssize_t n_blocks = count_blocks(job.n_lines, most)
     if n_blocks > 1:
         n_blocks += n_blocks % 2
     job.line_step = count_blocks(job.n_lines, n_blocks)
     if job.line_step > 8:
         job.line_step = 8 * count_blocks(job.line_step, 8)
     n_blocks = count_blocks(job.n_lines, job.line_step)
-    job.across_step = HEIGHT if job.by_column else WIDTH
+    job.across_step = _height(job.line_step) if job.by_column else WIDTH
     job.n_parts = max(1, min(MIN_TASKS // n_blocks, job.n_across // (4 * job.across_step)))
     return n_blocks * job.n_parts
+
+
+cdef Py_ssize_t _work_size(const Job* job) noexcept:
+    # Tiles of x, of predictions and, if they are used, of weights; the pairs of a Gram matrix.
+    cdef bint with_weights = job.mode >= RATIO or _has_weights(&job.source)
+    return (2 + with_weights) * TILE + (job.mode >= GRAM) * WIDTH * job.rank + 8
 
 
 cdef double* _start(array) except? NULL:
@@ -336,9 +353,9 @@ def accumulate(
     losses = np.zeros(shape[:2]) if with_losses else None
     job.first, job.second, job.losses = _start(first), _start(second), _start(losses)
 
-    n_threads = min(n_threads, n_tasks)
-    cdef double[:, ::1] work = np.empty((n_threads, 3 * TILE + WIDTH * job.rank + 8))
     cdef Py_ssize_t cost = job.line_step * (job.n_across // job.n_parts) * (job.rank + 20)
+    n_threads = min(n_threads, n_tasks) if cost * n_tasks > SERIAL_WORK else 1
+    cdef double[:, ::1] work = np.empty((n_threads, _work_size(&job)))
     cdef Py_ssize_t wave = n_threads * (1 + WAVE // cost // (job.rank if job.mode >= GRAM else 1))
     while done < n_tasks:
         stop = min(done + wave, n_tasks)

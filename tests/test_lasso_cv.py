@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from lasso_reference import correlated
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import base, expected, parameters, prostate, rng
 from sklearn import linear_model
 from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
 from steadfit import ElasticNet, ElasticNetCV, Lasso, LassoCV
-from lasso_reference import correlated
-from reference import base, expected, parameters, prostate, rng
 
 
 def test_glmnet_on_prostate(data_dir):

@@ -9,7 +9,9 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from lasso_reference import correlated, large_sparse, violation
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import exact_ridge, rng, svd_ridge
 from scipy.optimize import lsq_linear, nnls
 from threadpoolctl import threadpool_limits
 
@@ -18,8 +20,6 @@ from steadfit._data.dataset import Dataset
 from steadfit._solvers.lasso import Settings, solve_elastic_net, solve_quadratic
 from steadfit._solvers.lasso.columns import from_rows, standardise
 from steadfit._solvers.lasso.tall import solve_on_few_columns
-from lasso_reference import correlated, large_sparse, violation
-from reference import exact_ridge, rng, svd_ridge
 
 
 def unit_columns(X, weights, center):

@@ -43,6 +43,25 @@ def test_an_exact_product_is_found(V):
     assert error(restore(NMF(3), V), V) < 1e-5
 
 
+@pytest.mark.parametrize("arguments", [{}, {"init": "random"}, {"loss": "huber"}])
+def test_an_offset_does_not_stall_the_fit(arguments):
+    X = 100 + planted(100, 50, noise=0.005)
+    assert (restore(NMF(4, **arguments), X) - X).std() < 0.012
+
+
+@pytest.mark.parametrize("sigma", [1e-4, 1e6])
+def test_huber_nears_its_two_limits(sigma):
+    X, (limit, power) = (
+        planted(40, 25, noise=0.05),
+        ("squared", 2) if sigma > 1 else ("absolute", 1),
+    )
+    found, best = (
+        np.sum(abs(X - restore(model, X)) ** power)
+        for model in (NMF(3, loss="huber", sigma=sigma), NMF(3, loss=limit))
+    )
+    assert found == pytest.approx(best, rel=0.01)
+
+
 @pytest.mark.parametrize("loss", KINDS)
 @pytest.mark.parametrize("unit", [1e-170, 1e-14, 1000, 1e170])
 def test_units_do_not_matter(loss, unit):

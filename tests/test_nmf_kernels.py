@@ -10,6 +10,7 @@ from scipy.special import kl_div
 from steadfit import _kernels
 from steadfit._solvers.nmf import noise
 from steadfit._solvers.nmf.matrix import Matrix
+from steadfit._solvers.nmf.objective import extrapolate
 
 pytestmark = pytest.mark.usefixtures("cpu_level")
 
@@ -143,9 +144,9 @@ def test_exact_solve_is_nnls_even_when_singular(n_columns):
 def test_elementwise_steps():
     new, old, start = np.random.default_rng(0).random((3, 3001, 7))
     steps, change = _kernels.nmf_steps, 0.8 * (new - old)
-    assert_allclose(steps.extrapolate(new, old, 0.8, False, 2), (new + change).clip(0), atol=1e-15)
+    assert_allclose(extrapolate(new, old, 0.8, False), (new + change).clip(0), atol=1e-15)
     bent = np.where(change > 0, new + change, new**2 / (new - change))
-    assert_allclose(steps.extrapolate(new, old, 0.8, True, 2), bent)
+    assert_allclose(extrapolate(new, old, 0.8, True), bent)
     expected = start * np.sqrt(new / (old + 1 + 2 * start))
     steps.multiply(new, old, start, np.ones(3001), (1, 2, 0), 0.5, 0, 0, 2)
     assert_allclose(new, expected)

@@ -1,4 +1,4 @@
-"""Peers for NMF. Each is a `step(W, H, n)` that makes n iterations, raced until it reaches a loss."""
+"""Peers for NMF. Each is a `step(W, H, n)` that makes n iterations, raced to a given loss."""
 
 import time
 import warnings

@@ -17,7 +17,7 @@ from steadfit._solvers.nmf.iteration import descend
 from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.model import Model, Settings, Units
 from steadfit._solvers.nmf.noise import SQUARED
-from steadfit._solvers.nmf.objective import EXACT, Momentum, Point, extrapolate
+from steadfit._solvers.nmf.objective import EXACT, Point, Step, extrapolate
 from steadfit._solvers.nmf.updates import Half, Penalty, multiply, sweep
 
 
@@ -76,13 +76,15 @@ def _value(matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty) -> float:
 
 
 def _step(
-    matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty, momentum: Momentum, multiplies: bool
+    matrix: Matrix, pair: Any, H: np.ndarray, penalty: Penalty, step: Step, multiplies: bool
 ) -> tuple[Any, Any]:
     """The block's next W; its share of the objective before, and of what the update of H needs."""
-    update = Half.multiply if multiplies else Half.descend
-    plain, loss = update(Half(matrix, SQUARED, H, penalty), pair[0], True)
-    W = extrapolate(plain, pair[1], momentum.size, multiplies)
-    lead = W if momentum.eager else plain
+    half = Half(matrix, SQUARED, H, penalty)
+    plain, loss = (
+        half.multiply(pair[0], True) if multiplies else half.descend(pair[0], True, step.exact)
+    )
+    W = extrapolate(plain, pair[1], step.momentum, multiplies)
+    lead = W if step.eager else plain
     return (W, plain), (loss / 2 + np.sum(penalty.of_rows(pair[0])), matrix.T @ lead, lead.T @ lead)
 
 
@@ -101,17 +103,15 @@ class _Objective:
         on_W, on_H = self.penalties
         return compute(add_up(self.data.map(_value, W.blocks, H, on_W))) + np.sum(on_H.of_rows(H))
 
-    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]:
+    def advance(self, point: Point, step: Step) -> tuple[float, Point]:
         (on_W, on_H), H, ones = self.penalties, point.H, np.ones(len(point.H))
-        W = Scores.keep(
-            self.data.map(_step, point.W.blocks, H, on_W, momentum, self.multiplicative)
-        )
+        W = Scores.keep(self.data.map(_step, point.W.blocks, H, on_W, step, self.multiplicative))
         value, product, gram = W.totals
         if self.multiplicative:
             plain = multiply(product.copy(), H @ gram, H, ones, on_H)
         else:
-            plain = sweep(product.copy(), gram, H, ones, on_H)
-        following = extrapolate(plain, point.plain_H, momentum.size, self.multiplicative)
+            plain = sweep(product.copy(), gram, H, ones, on_H, exact=step.exact)
+        following = extrapolate(plain, point.plain_H, step.momentum, self.multiplicative)
         return value + np.sum(on_H.of_rows(H)), Point(W, following, W, plain)
 
 
@@ -156,10 +156,10 @@ def fit_blocks(
     runs = (
         descend(
             objective,
-            *_start(data, settings, total / data.shape[0] / data.shape[1], run > 0, rng),
+            Point.at(*_start(data, settings, total / data.shape[0] / data.shape[1], run > 0, rng)),
             max_iter=settings.max_iter,
             tol=settings.tol,
-            extrapolated=not settings.multiplicative,
+            accelerated=not settings.multiplicative,
             tick=tick,
         )
         for run in range(settings.n_init)

@@ -12,11 +12,12 @@ from steadfit._solvers.nmf.iteration import Descent, descend
 from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.model import Model, Settings, Units
 from steadfit._solvers.nmf.noise import SIGMAS, SQUARED, divergence
-from steadfit._solvers.nmf.objective import Objective
+from steadfit._solvers.nmf.objective import Objective, Point
 from steadfit._solvers.nmf.resistant import group_start, resistant_start
 from steadfit._solvers.nmf.sample import Sample
 from steadfit._solvers.nmf.scales import GroupScale, Scale
 from steadfit._solvers.nmf.starts import Factors
+from steadfit._solvers.nmf.updates import Penalty
 
 
 @dataclass(frozen=True)
@@ -63,44 +64,37 @@ class _Problem:
         settings = self.settings
         noise = divergence(settings.beta) if settings.loss == "divergence" else SQUARED
         on_W, on_H = map(self.units.convert, settings.penalties)
-        objective = Objective(self.matrix, noise, (on_W, on_H), settings.multiplicative)
-        W, H, level = self._start(again) if start is None else (*start, np.inf)
-        W, H = starts.holding_fixed(W, H, self.fixed)
-        scale = self._scale(level)
+        scale = self._scale()
         return descend(
-            scale.begin(objective, W, H) if scale else objective,
-            W,
-            H,
+            Objective(self.matrix, noise, (on_W, on_H), settings.multiplicative),
+            self._start(scale, again) if start is None else self._point(*start),
             max_iter=settings.max_iter,
             tol=settings.tol,
-            extrapolated=not settings.multiplicative,
+            accelerated=not settings.multiplicative,
             scale=scale,
             tick=tick,
         )
 
-    def _scale(self, level: float) -> Scale | None:
-        settings, unit = self.settings, self.matrix.unit
-        if settings.loss not in (*SIGMAS, "l21"):
-            return None
+    def _scale(self) -> Scale | None:
+        settings, sharpest = self.settings, SIGMAS["absolute"]
         if settings.loss == "l21":
-            return GroupScale(
-                "l21", self.sample, rounding=SIGMAS["absolute"], axis=settings.l21_axis
-            )
-        # The classical updates are too slow to sharpen a rounded loss by stages.
-        rounding = SIGMAS["absolute" if settings.multiplicative else "huber"]
-        sigma, cutoff = (size and size / unit for size in (settings.sigma, settings.cutoff))
-        return Scale(settings.loss, self.sample, sigma, cutoff, level, rounding)
+            return GroupScale("l21", self.sample, rounding=sharpest, axis=settings.l21_axis)
+        if settings.loss not in SIGMAS:
+            return None
+        sigma, cutoff = (
+            size and size / self.matrix.unit for size in (settings.sigma, settings.cutoff)
+        )
+        # The classical updates are too slow to sharpen the absolute loss by stages.
+        rounding = sharpest if settings.multiplicative else SIGMAS["huber"]
+        return Scale(settings.loss, self.sample, sigma, cutoff, rounding=rounding)
 
-    def _start(self, again: bool) -> tuple[np.ndarray, np.ndarray, float]:
-        """W, H, and their noise scale if it is known."""
+    def _point(self, W: np.ndarray, H: np.ndarray) -> Point:
+        return Point.at(*starts.holding_fixed(W, H, self.fixed))
+
+    def _start(self, scale: Scale | None, again: bool) -> Point:
         settings, matrix, rank, rng = self.settings, self.matrix, self.settings.rank, self.rng
-        automatic, level = settings.init in (None, "custom"), np.inf
-        if automatic and settings.loss in SIGMAS:
-            W, H, level = resistant_start(matrix, self.sample, rank, self.fixed, rng)
-        elif automatic and settings.loss == "l21":
-            W, H = group_start(matrix, self.sample, rank, self.fixed, settings.l21_axis, rng)
-        elif automatic and not matrix.is_complete:
-            W, H = starts.central_factors(matrix, self.sample, rank, rng)
+        if settings.init in (None, "custom") and (scale or not matrix.is_complete):
+            W, H = self._from_centres(scale)[:2]
         elif settings.init == "random" or again or rank > min(matrix.shape) or self.fixed.size:
             W, H = starts.random_factors(matrix, rank, rng)
         else:
@@ -115,7 +109,19 @@ class _Problem:
             order = np.arange(rank)
             rng.shuffle(order[self.fixed.shape[1] :])
             W, H = W.take(order, axis=1), H.take(order, axis=1)
-        return W, H, level
+        return self._point(W, H)
+
+    def _from_centres(self, scale: Scale | None) -> Point:
+        centres = starts.column_centres(self.matrix, self.sample, self.rng)
+        n_rows, seed = self.matrix.shape[0], int(self.rng.integers(2**63))
+
+        def central() -> Point:  # made when needed, to hold one pair of factors fewer
+            return self._point(*starts.central_factors(n_rows, centres, self.settings.rank, seed))
+
+        squared = Objective(self.matrix, SQUARED, (Penalty(), Penalty(n_fixed=self.fixed.shape[1])))
+        if isinstance(scale, GroupScale):
+            return group_start(squared, central, scale)
+        return resistant_start(squared, central, scale) if scale else central()
 
     def model(self, best: Descent) -> Model:
         settings, objective, W, H = self.settings, best.objective, best.W, best.H

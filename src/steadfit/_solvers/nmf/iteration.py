@@ -6,11 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from steadfit._solvers.nmf.objective import Momentum, Point
+from steadfit._solvers.nmf.objective import Point, Step
 
 WINDOW = 8  # iterations over which the decrease is averaged
 RESCALE_EVERY = 4
 EAGER_FAILURES = 6
+EXACT_GAIN = 10
 
 
 class Descendable(Protocol):
@@ -21,12 +22,13 @@ class Descendable(Protocol):
     @property
     def inlier_share(self) -> float: ...
     def value(self, W: Any, H: np.ndarray) -> float: ...
-    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]: ...
+    def advance(self, point: Point, step: Step) -> tuple[float, Point]: ...
 
 
 class Rescaler(Protocol):
     slack: float
 
+    def begin(self, objective: Any, W: Any, H: np.ndarray) -> Any: ...
     def update(self, objective: Any, W: Any, H: np.ndarray) -> Any: ...
 
 
@@ -42,22 +44,28 @@ class Descent:
 
 
 class Schedule:
-    """The momentum: eager at first, by Ang and Gillis's rule, and later Nesterov's.
+    """The momentum, and whether the factors are solved for exactly.
 
-    Fitting H to the extrapolated W gains most in the early iterations, but is unstable beyond a
-    limit that has to be found by failing. Without it the momentum can near 1, which the slow
-    directions of the later iterations need.
+    Momentum is eager at first, by Ang and Gillis's rule. That gains most in the early iterations,
+    but is unstable beyond a limit that has to be found by failing. Then it is Nesterov's, which can
+    near 1, as the slow directions of the later iterations need.
+
+    A few sweeps of coordinate descent stall where components are nearly parallel. So once progress
+    is slow, one iteration is exact, and all later ones are if that one gained much.
     """
 
     def __init__(self) -> None:
         self.size, self.cap = 0.5, 1.0
         self.n_failures, self.age = 0, 8.0
+        self.probed = self.exact = False
 
-    @property
-    def momentum(self) -> Momentum:
+    def next_step(self, slow: bool) -> Step:
+        probe, self.probed = slow and not self.probed, slow or self.probed
+        if probe:
+            return Step(exact=True)
         if self.n_failures < EAGER_FAILURES:
-            return Momentum(self.size)
-        return Momentum(self.age / (self.age + 2.5), eager=False)
+            return Step(self.size, True, self.exact)
+        return Step(self.age / (self.age + 2.5), False, self.exact)
 
     def succeed(self) -> None:
         self.size, self.cap = min(self.cap, 1.05 * self.size), min(1.0, 1.01 * self.cap)
@@ -70,12 +78,11 @@ class Schedule:
 
 def descend(
     objective: Descendable,
-    W: Any,
-    H: np.ndarray,
+    point: Point,
     *,
     max_iter: int,
     tol: float,
-    extrapolated: bool = True,
+    accelerated: bool = True,
     scale: Rescaler | None = None,
     tick: Callable[[], object] = lambda: None,
 ) -> Descent:
@@ -84,30 +91,33 @@ def descend(
     Each pass gives the objective at a point along with the next point. A point that extrapolation
     made worse is dropped, so the objective never rises; a smaller scale only lowers it.
     """
-    schedule = Schedule()
-    point, applied = Point.at(W, H), 0.0
+    W, H, schedule, taken = point.W, point.H, Schedule(), Step()
+    objective = scale.begin(objective, W, H) if scale else objective
     curve: list[float] = []
     values: list[float] = []  # since the objective last changed
-    decrease = last = np.inf
+    decrease = latest = last = np.inf
     for iteration in range(max_iter + 1):
-        momentum = schedule.momentum if iteration and extrapolated else Momentum()
+        step = schedule.next_step(latest < 2 * tol) if iteration and accelerated else Step()
+        held = point.W, point.H
         if iteration < max_iter:
-            value, following = objective.advance(point, momentum)
+            value, point = objective.advance(point, step)
         else:
-            value, following = objective.value(point.W, point.H), point
-        if applied and not value <= last:
+            value = objective.value(*held)
+        if taken.momentum and not value <= last:
             schedule.fail()
-            value, point, applied = last, following, 0.0
+            value, step, held, point = last, Step(exact=step.exact), (W, H), Point.at(W, H)
             if iteration < max_iter:
-                del point, following
-                point = objective.advance(Point.at(W, H), Momentum())[1]
+                point = objective.advance(point, step)[1]
         else:
             schedule.succeed()
-            W, H, point, applied = point.W, point.H, following, momentum.size
+        W, H = held
         values.append(last := value)
         curve.append(value * objective.reported_scale)
         tick()
-        decrease = _decrease(values, objective, scale.slack if scale else 1.0)
+        slack = scale.slack if scale else 1.0
+        decrease, latest = (_decrease(values, span, objective, slack) for span in (WINDOW, 3))
+        schedule.exact |= taken.exact and EXACT_GAIN * tol < latest < np.inf
+        taken = step
         if decrease < tol or iteration == max_iter:
             break
         if scale and (len(values) == 1 or len(values) % RESCALE_EVERY == 0):
@@ -117,9 +127,10 @@ def descend(
     return Descent(objective, W, H, curve[1:], decrease)
 
 
-def _decrease(values: list[float], objective: Descendable, slack: float) -> float:
-    if len(values) <= WINDOW:
+def _decrease(values: list[float], span: int, objective: Descendable, slack: float) -> float:
+    """The relative fall per iteration, over the last `span` of them."""
+    if len(values) <= span:
         return np.inf
-    fall = (values[-1 - WINDOW] - values[-1]) / WINDOW
+    fall = (values[-1 - span] - values[-1]) / span
     size = min(values[-1], slack * objective.inlier_share)
     return fall / size if fall > objective.resolution and size > 0 else 0.0

@@ -1,7 +1,7 @@
 """The objective of a factorisation, and one iteration on it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.noise import SQUARED, Family, Noise
 from steadfit._solvers.nmf.updates import Half, Penalty
 
+UNEVEN = 0.45
+REVIVAL = 0.05  # of a row's mean: vanished entries come back from there
 EXACT = 1e-14  # of the data's own size: a loss found by subtraction is no more precise
 
 
@@ -27,11 +29,13 @@ class Point(NamedTuple):
         return cls(W, H, W, H)
 
 
-class Momentum(NamedTuple):
-    """How far both factors are extrapolated, and whether H is fitted to the extrapolated W."""
+class Step(NamedTuple):
+    """The extrapolation of both factors; whether H is fitted to the extrapolated W; and whether
+    each factor's quadratic is minimised exactly."""
 
-    size: float = 0.0
+    momentum: float = 0.0
     eager: bool = True
+    exact: bool = False
 
 
 class Groups(NamedTuple):
@@ -42,11 +46,16 @@ class Groups(NamedTuple):
     cautious: bool = False  # their logarithms instead, so that huge groups lose their pull
 
 
-def extrapolate(new: np.ndarray, old: np.ndarray, momentum: float, positive: bool) -> np.ndarray:
+def extrapolate(
+    new: np.ndarray, old: np.ndarray, momentum: float, positive: bool, reuse: bool = False
+) -> np.ndarray:
+    """A step beyond `new`, away from `old`, whose memory it takes if `reuse`."""
     if momentum == 0:
         return new
+    out = old if reuse else old.copy()
     with _kernels.parallel() as n_threads:
-        return _kernels.nmf_steps.extrapolate(new, old, momentum, positive, n_threads)
+        _kernels.nmf_steps.extrapolate(new, out, momentum, positive, n_threads)
+    return out
 
 
 @dataclass(frozen=True)
@@ -58,9 +67,10 @@ class Objective:
     penalties: tuple[Penalty, Penalty] = (Penalty(), Penalty())
     multiplicative: bool = False
     groups: Groups | None = None
+    sharp: bool = False  # the loss gives most entries a weight far below 1
 
     def with_noise(self, noise: Noise) -> "Objective":
-        return replace(self, noise=noise)
+        return replace(self, noise=noise, sharp=False)
 
     def half(self, axis: int, other: np.ndarray, weights: np.ndarray | None = None) -> Half:
         """The problem of W (axis 0) or of H, with `weights` on the groups."""
@@ -79,14 +89,24 @@ class Objective:
             return self._group_loss(W, H)[0] + self._penalty(W, H)
         return self._total(self.half(0, H).losses(W).sum(), W, H)
 
-    def advance(self, point: Point, momentum: Momentum) -> tuple[float, Point]:
-        """The objective at `point`, and the point after an update of W and then of H."""
-        update = self._update
+    def advance(self, point: Point, step: Step) -> tuple[float, Point]:
+        """The objective at `point`, and the point after an update of W and then of H.
+
+        The plain iterates of `point` are used up.
+        """
         group_loss, weights = self._group_loss(point.W, point.H) if self.groups else (0.0, None)
-        plain_W, loss = update(self.half(0, point.H, weights), point.W, not self.groups)
-        W = extrapolate(plain_W, point.plain_W, momentum.size, self._multiplies)
-        plain_H, _ = update(self.half(1, W if momentum.eager else plain_W, weights), point.H, False)
-        H = extrapolate(plain_H, point.plain_H, momentum.size, self._multiplies)
+        beyond = partial(
+            extrapolate,
+            momentum=step.momentum,
+            positive=self._multiplies,
+            reuse=point.plain_W is not point.W,
+        )
+        half = self.half(0, point.H, weights)
+        plain_W, loss = self._update(half, point.W, not self.groups, step.exact)
+        W = beyond(plain_W, point.plain_W)
+        half = self.half(1, W if step.eager else plain_W, weights)
+        plain_H, _ = self._update(half, point.H, False, step.exact)
+        H = beyond(plain_H, point.plain_H)
         if self.groups:
             value = group_loss + self._penalty(point.W, point.H)
         else:
@@ -115,24 +135,24 @@ class Objective:
             return EXACT * self.matrix.total_weight * self.matrix.mean**self.noise.shape
         if self.groups:
             return 1e-9 * self.groups.corner * self.matrix.shape[self.groups.axis]
-        if self.noise.is_squared:
-            return EXACT * self.matrix.row_squares.sum()
-        return 1e-9 * self.matrix.total_weight * self.noise.sigma**2 / self.noise.softness
+        rounding = EXACT * self.matrix.row_squares.sum() / self.noise.softness
+        return min(rounding, 1e-9 * self.inlier_share)
 
     @property
     def _multiplies(self) -> bool:
         # No quadratic lies above a divergence, so its descent takes multiplicative steps too.
         return self.multiplicative or self.noise.family == Family.DIVERGENCE
 
-    @cached_property
-    def _update(self) -> Any:
-        if self.multiplicative:
-            return Half.multiply
+    def _update(
+        self, half: Half, factor: np.ndarray, with_loss: bool, exact: bool
+    ) -> tuple[np.ndarray, float]:
         if self._multiplies:
-            return Half.multiply_and_revive
-        n_rows, n_columns = self.matrix.shape
-        uneven = self.matrix.total_weight < 0.45 * n_rows * n_columns
-        return Half.descend_by_row if uneven else Half.descend
+            return half.multiply(factor, with_loss, 0.0 if self.multiplicative else REVIVAL)
+        # Under weights far below 1, the shared Gram matrix would make the steps far too short.
+        if self.sharp or self.matrix.total_weight < UNEVEN * len(factor) * len(half.other):
+            moved, losses = half.row_steps(factor, "gram", np.ones(len(factor)), exact)
+            return moved, losses.sum()
+        return half.descend(factor, with_loss, exact)
 
     def _group_loss(self, W: np.ndarray, H: np.ndarray) -> tuple[float, np.ndarray]:
         assert self.groups is not None

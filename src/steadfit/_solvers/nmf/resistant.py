@@ -1,89 +1,69 @@
 """The starts of the robust losses."""
 
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Callable
 
 from steadfit import losses
-from steadfit._solvers.nmf import starts
 from steadfit._solvers.nmf.iteration import Descent, descend
-from steadfit._solvers.nmf.matrix import Matrix
-from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS, SQUARED
-from steadfit._solvers.nmf.objective import Objective
-from steadfit._solvers.nmf.rows import repaired
+from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS
+from steadfit._solvers.nmf.objective import Objective, Point
+from steadfit._solvers.nmf.rows import repair
 from steadfit._solvers.nmf.sample import Sample
 from steadfit._solvers.nmf.scales import FINE, GroupScale, Scale
-from steadfit._solvers.nmf.updates import Penalty
 
 ITERATIONS = 12
-AFTER_REPAIR = 4
-SETTLING_ROUNDS, SETTLING = 6, 40
-SETTLED = 1e-3
+# Outliers spread over the range of the data inflate the scale, until none looks like one. Aiming
+# below the measured scale at first breaks that circle.
 TIGHTNESS = 0.45
-UNSETTLED = 0.7
+AFTER_REPAIR = 4
+SETTLING_ROUNDS, SETTLING, SETTLED = 6, 40, 1e-3
+UNSETTLED = 0.7  # the scale is still falling if the residuals are below this share of it
 
 
-def resistant_start(
-    matrix: Matrix, sample: Sample, rank: int, fixed: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """W, H and their noise scale: the better of two short fits, by a bounded loss.
+def resistant_start(squared: Objective, central: Callable[[], Point], final: Scale) -> Point:
+    """The better of two short fits from `central`, by a bounded loss; `final` gets its scale.
 
-    The mixture, from typical values, never fits the outliers. Least squares never takes a minority
-    of the signal for outliers.
+    The mixture never fits the outliers. Least squares never takes a minority of the signal for
+    outliers.
     """
-    objective, central = _begin(matrix, sample, rank, fixed, rng)
-    scale = Scale("adaptive", sample)
-    guided, widest = scale.begin(objective, *central), scale.scale
-    scale.tightness = TIGHTNESS
-    found = descend(guided, *central, max_iter=ITERATIONS, tol=0.0, scale=scale)
+    sample = final.sample
+    widest = sample.scale(*central()[:2])
+    scale = Scale("adaptive", sample, scale=widest, tightness=TIGHTNESS)
+    found = descend(squared, central(), max_iter=ITERATIONS, tol=0.0, scale=scale)
     scale = Scale("adaptive", sample, scale=max(scale.scale, sample.scale(found.W, found.H)))
-    found = replace(found, objective=scale.begin(objective, found.W, found.H))
     found = _mend(found, scale, widest, AFTER_REPAIR)
-    plain = descend(objective, *central, max_iter=ITERATIONS, tol=0.0)
+    plain = descend(squared, central(), max_iter=ITERATIONS, tol=0.0)
     plain_scale = sample.scale(plain.W, plain.H)
     if _is_better(plain, found, sample, min(plain_scale, sample.scale(found.W, found.H))):
-        scale = Scale("adaptive", sample, scale=max(plain_scale, FINE * sample.spread))
-        found = replace(plain, objective=scale.begin(objective, plain.W, plain.H))
+        found, scale = (
+            plain,
+            Scale("adaptive", sample, scale=max(plain_scale, FINE * sample.spread)),
+        )
+    del plain
     # Near an exact fit the scale is still falling. A loss that rejects outright would lose the
     # entries that are slow to fit, so the mixture goes on until the scale rests.
     for _ in range(SETTLING_ROUNDS):
         if sample.scale(found.W, found.H) > UNSETTLED * scale.scale:
             break
         found = _mend(found, scale, widest, SETTLING)
-    return found.W, found.H, scale.scale
+    final.scale = scale.scale
+    return Point.at(found.W, found.H)
 
 
-def group_start(
-    matrix: Matrix,
-    sample: Sample,
-    rank: int,
-    fixed: np.ndarray,
-    axis: int,
-    rng: np.random.Generator,
-) -> starts.Factors:
-    """The start of the L2,1 loss, which on its own would drift towards large bad samples."""
-    objective, central = _begin(matrix, sample, rank, fixed, rng)
-    scale = GroupScale("l21", sample, axis=axis, cautious=True)
-    guided = scale.begin(objective, *central)
-    found = descend(guided, *central, max_iter=SETTLING_ROUNDS * SETTLING, tol=SETTLED, scale=scale)
-    return found.W, found.H
-
-
-def _begin(
-    matrix: Matrix, sample: Sample, rank: int, fixed: np.ndarray, rng: np.random.Generator
-) -> tuple[Objective, starts.Factors]:
-    objective = Objective(matrix, SQUARED, (Penalty(), Penalty(n_fixed=fixed.shape[1])))
-    return objective, starts.holding_fixed(
-        *starts.central_factors(matrix, sample, rank, rng), fixed
-    )
+def group_start(squared: Objective, central: Callable[[], Point], final: GroupScale) -> Point:
+    """The same for the L2,1 loss, which on its own would drift towards large bad samples."""
+    scale = GroupScale("l21", final.sample, axis=final.axis, cautious=True)
+    most = SETTLING_ROUNDS * SETTLING
+    found = descend(squared, central(), max_iter=most, tol=SETTLED, scale=scale)
+    final.scale = scale.scale
+    return Point.at(found.W, found.H)
 
 
 def _mend(found: Descent, scale: Scale, widest: float, max_iter: int) -> Descent:
     """Fit the worst columns and rows afresh, and go on."""
-    objective = found.objective
-    H = repaired(objective.half(1, found.W), found.H, widest)
-    W = repaired(objective.half(0, H), found.W, widest)
-    return descend(objective, W, H, max_iter=max_iter, tol=SETTLED, scale=scale)
+    objective, W, H = scale.begin(found.objective, found.W, found.H), found.W, found.H
+    repair(objective.half(1, W), H, widest)
+    repair(objective.half(0, H), W, widest)
+    return descend(objective, Point.at(W, H), max_iter=max_iter, tol=SETTLED, scale=scale)
 
 
 def _is_better(one: Descent, other: Descent, sample: Sample, scale: float) -> bool:

@@ -67,18 +67,16 @@ def robust_rows(half: Half, guide: Noise, typical: np.ndarray, widest: float) ->
     return _converge(half, _better(guided, W, _convex_path(guided, start, widest)), SHARED_STEPS)
 
 
-def repaired(half: Half, factor: np.ndarray, widest: float) -> np.ndarray:
-    """With its worst rows fitted afresh, where that helps; `half` has a mixture for its noise.
+def repair(half: Half, factor: np.ndarray, widest: float) -> None:
+    """Fit the worst rows afresh, in place, where that helps; `half` has a mixture for its noise.
 
     A row that starts far from its data takes the data for outliers, and no step will move it.
     """
     losses = half.losses(factor)
     rows = np.flatnonzero(losses > max(np.quantile(losses, 0.75), 1.2 * np.median(losses)))
-    if len(rows) == 0:
-        return factor
-    half, factor = replace(half, matrix=half.matrix.take(rows)), factor.copy()
-    factor[rows] = _better(half, factor[rows], _convex_path(half, factor[rows], widest))
-    return factor
+    if len(rows):
+        half = replace(half, matrix=half.matrix.take(rows))
+        factor[rows] = _better(half, factor[rows], _convex_path(half, factor[rows], widest))
 
 
 def _narrowing(widest: float, guide: Noise) -> np.ndarray:

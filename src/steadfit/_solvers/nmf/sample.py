@@ -9,7 +9,7 @@ from steadfit import _kernels
 from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.noise import Noise, learn_mixture
 
-SIZE = 12_000
+SIZE = 10_000
 TRIM = 3.0  # residuals beyond this many scales do not count towards the scale
 MANY_ZEROS = 0.4  # beyond this share, zeros are signal and not dead entries
 

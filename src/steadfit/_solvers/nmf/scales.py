@@ -15,13 +15,14 @@ RATE = 0.8  # the fastest fall in one iteration
 # Near an exact fit, most residuals vanish while a few rows and columns still lag. So below this
 # share of the data's spread, the scale falls only if that turns no more of them into outliers.
 FINE = 0.1
+LEAST_ROUNDED = 3e-3  # a sharper corner at zero would slow the fit, and barely change it
 LOST = 0.2
-TIGHT = 3.0
+LOST_SIGMA = 3.0
 
 
 def _count_lost(objective: Objective, W: np.ndarray, H: np.ndarray, scale: float) -> int:
     """How many rows and columns have a much larger share of outliers than the typical one."""
-    judge = objective.with_noise(residual_noise("bisquare", TIGHT * scale))
+    judge = objective.with_noise(residual_noise("bisquare", LOST_SIGMA * scale))
     count = 0
     for axis, (factor, other) in enumerate([(W, H), (H, W)]):
         shares = judge.half(axis, other).losses(factor) / len(other)
@@ -43,14 +44,16 @@ class Scale:
     cutoff: float | None = None
     scale: float = np.inf
     rounding: float = SIGMAS["huber"]  # in scales
-    tightness: float = 1.0
+    tightness: float = 1.0  # the share of the measured scale to aim at
     calm: bool = False
     n_lost: int | None = None
-    slack: float = 1.0  # below 1 while the scale is held far above the residuals
+    slack: float = 1.0  # the inliers' loss over what the loss's sigma suggests
 
     def begin(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
         if self.scale == np.inf or self.sigma is not None:
             self.scale = self._measure(objective, W, H)
+        if self.sigma is not None:
+            self.slack = max(self.scale / self.sigma, 1)
         return self._apply(objective, W, H)
 
     def update(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
@@ -69,7 +72,9 @@ class Scale:
         return self._apply(objective, W, H)
 
     def _next_scale(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
-        measured, fine = self._measure(objective, W, H), FINE * self.sample.spread
+        measured, fine = self.tightness * self._measure(objective, W, H), FINE * self.sample.spread
+        if self.name in ("absolute", "l21"):
+            measured = max(measured, LEAST_ROUNDED * self.sample.spread)
         self.slack = min(4 * measured / self.scale, 1) ** 2
         if not measured < NOTABLY_SMALLER * self.scale:
             return self.scale
@@ -94,7 +99,7 @@ class Scale:
         return SIGMAS["absolute" if sharp else "huber"]
 
     def _measure(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
-        return self.tightness * self.sample.scale(W, H)
+        return self.sample.scale(W, H)
 
     def _apply(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> Objective:
         rounding = max(self.rounding, self._least_rounding)
@@ -103,7 +108,9 @@ class Scale:
         if self.name == "adaptive":
             return objective.with_noise(self.sample.mixture(W, H, sigma / ratio))
         cutoff = self.cutoff or CUTOFF * max(self.scale, sigma / ratio)
-        return objective.with_noise(residual_noise(self.name, sigma, cutoff))
+        # A Gram matrix for each row costs as much as rank / 3 plain steps.
+        sharp = self.scale / sigma > max(W.shape[1] / 2, 3)
+        return replace(objective, noise=residual_noise(self.name, sigma, cutoff), sharp=sharp)
 
 
 @dataclass
@@ -116,8 +123,8 @@ class GroupScale(Scale):
     def _near_exact(
         self, objective: Objective, W: np.ndarray, H: np.ndarray, smaller: float
     ) -> float:
-        # This loss rejects nothing, so a gentle fall is enough.
-        return max(smaller, GROUP_RATE * self.scale)
+        # This loss rejects nothing, so a gentle fall is enough. Its cautious form stops here.
+        return self.scale if self.cautious else max(smaller, GROUP_RATE * self.scale)
 
     def _measure(self, objective: Objective, W: np.ndarray, H: np.ndarray) -> float:
         norms = objective.norms(self.axis, W, H)

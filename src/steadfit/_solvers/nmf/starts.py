@@ -80,17 +80,16 @@ def random_factors(matrix: Matrix, rank: int, rng: np.random.Generator) -> Facto
     return W, size * rng.random((n_columns, rank))
 
 
-def central_factors(matrix: Matrix, sample: Sample, rank: int, rng: np.random.Generator) -> Factors:
+def central_factors(n_rows: int, centres: np.ndarray, rank: int, seed: int) -> Factors:
     """Factors that predict a typical value of each column everywhere, so fit no outlier."""
-    n_rows, n_columns = matrix.shape
-    centres = _centres(matrix, sample, rng)
-    size = np.sqrt(centres.mean() * rank) or 1.0
-    W = rng.uniform(1 - JITTER, 1 + JITTER, (n_rows, rank)) * (size / rank)
-    H = rng.uniform(1 - JITTER, 1 + JITTER, (n_columns, rank)) * (centres[:, None] / size)
+    rng, size = np.random.default_rng(seed), np.sqrt(centres.mean() * rank) or 1.0
+    W, H = (rng.uniform(1 - JITTER, 1 + JITTER, (n, rank)) for n in (n_rows, len(centres)))
+    W *= size / rank
+    H *= centres[:, None] / size
     return W, H
 
 
-def _centres(matrix: Matrix, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+def column_centres(matrix: Matrix, sample: Sample, rng: np.random.Generator) -> np.ndarray:
     """The median of each column's inner values, times their share if zeros are signal."""
     n_rows, n_columns = matrix.shape
     count = min(n_rows, 64)

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from steadfit import _kernels
-from steadfit._solvers.nmf.matrix import Matrix
+from steadfit._solvers.nmf.matrix import Matrix, Sums
 from steadfit._solvers.nmf.noise import Family, Noise
 
 SWEEPS = 6
-REVIVAL = 0.05
 LEAST_ENTRY = 1e-20  # multiplicative updates stop here, short of the slow subnormal numbers
 
 
@@ -32,6 +32,11 @@ def row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
 
 
+def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """out += a @ b, with no temporary. A C-ordered array is its own transpose to BLAS."""
+    dgemm(1.0, b.T, a.T, 1.0, out.T, overwrite_c=True)
+
+
 def sweep(
     targets: np.ndarray,
     gram: np.ndarray,
@@ -39,10 +44,14 @@ def sweep(
     softness: np.ndarray,
     penalty: Penalty,
     n_sweeps: int = SWEEPS,
+    exact: bool = False,
 ) -> np.ndarray:
     """Coordinate descent on x'Gx / 2 - t'x + softness * penalty, overwriting the targets t."""
+    steps, swept = _kernels.nmf_steps, targets.copy() if exact else targets
     with _kernels.parallel() as n_threads:
-        _kernels.nmf_steps.sweep(targets, gram, start, softness, penalty, n_sweeps, n_threads)
+        steps.sweep(swept, gram, start, softness, penalty, n_sweeps, n_threads)
+        if exact:
+            steps.solve(targets, gram[None], swept, softness, penalty, 0, True, n_threads)
     return targets
 
 
@@ -110,7 +119,7 @@ class Half:
             return self._stored_sums(factor, with_losses=True)[2]
         return self.matrix.accumulate(self.noise, "loss", factor, self.other)[2]
 
-    def descend(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
+    def descend(self, factor: np.ndarray, with_loss: bool, exact: bool) -> tuple[np.ndarray, float]:
         """Coordinate descent on a quadratic that lies above the loss and touches it at `factor`.
 
         No weight exceeds 1, so the Gram matrix of `other` bounds the curvature of every row.
@@ -119,15 +128,10 @@ class Half:
             targets = self.matrix @ self.basis
             loss = self._squared_loss(factor, targets, factor @ self.gram) if with_loss else 0.0
         else:
-            targets, _, losses = self._sums("gradient", factor, with_loss)
-            targets += factor @ self.gram
+            targets, _, losses = self._sums("gradient", factor, with_losses=with_loss)
+            add_product(targets, factor, self.gram)
             loss = losses.sum() if with_loss else 0.0
-        return self.minimise(targets, factor, SWEEPS), loss
-
-    def descend_by_row(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
-        """The same with each row's own weighted Gram matrix, for weights far below 1."""
-        moved, losses = self.row_steps(factor, "gram", np.ones(len(factor)), exact=False)
-        return moved, losses.sum()
+        return self.minimise(targets, factor, SWEEPS, exact=exact), loss
 
     def multiply(
         self, factor: np.ndarray, with_loss: bool, revival: float = 0.0
@@ -141,16 +145,12 @@ class Half:
                 above, _, losses = self._stored_sums(factor, with_losses=with_loss)
                 below = np.broadcast_to(self._column_sums, above.shape)
             else:
-                above, below, losses = self._sums("ratio", factor, with_loss)
+                above, below, losses = self._sums("ratio", factor, with_losses=with_loss)
             loss = losses.sum() if with_loss else 0.0
         # Févotte and Idier's exponent keeps the update a descent for every beta.
         beta = self.noise.shape if self.noise.family == Family.DIVERGENCE else 2
         power = 1 / max(2 - beta, beta - 1, 1)
         return multiply(above, below, factor, self.softness, self.penalty, power, revival), loss
-
-    def multiply_and_revive(self, factor: np.ndarray, with_loss: bool) -> tuple[np.ndarray, float]:
-        """The same, but entries that have all but vanished can come back quickly."""
-        return self.multiply(factor, with_loss, REVIVAL)
 
     def minimise(
         self,
@@ -163,14 +163,7 @@ class Half:
     ) -> np.ndarray:
         """Minimise stiffness * (x'Gx / 2 - targets'x) plus the penalty, overwriting `targets`."""
         softness = self.softness if stiffness is None else self.softness / stiffness
-        if not exact:
-            return sweep(targets, self.gram, start, softness, self.penalty, n_sweeps)
-        start = sweep(targets.copy(), self.gram, start, softness, self.penalty, n_sweeps)
-        with _kernels.parallel() as n_threads:
-            _kernels.nmf_steps.solve(
-                targets, self.gram[None], start, softness, self.penalty, 0, True, n_threads
-            )
-        return targets
+        return sweep(targets, self.gram, start, softness, self.penalty, n_sweeps, exact)
 
     def row_steps(
         self, factor: np.ndarray, mode: str, stiffness: np.ndarray, exact: bool
@@ -181,11 +174,13 @@ class Half:
         for rows in self.matrix.batches(rank * rank):
             start = factor[rows]
             if self.is_sparse_kl:
-                descent, grams, losses[rows] = self._stored_sums(start, rows.start, True, True)
+                descent, grams, losses[rows] = self._stored_sums(
+                    start, first_row=rows.start, with_grams=True, with_losses=True
+                )
                 descent -= self._column_sums
                 self._damp(grams, start)
             else:
-                descent, grams, losses[rows] = self._sums(mode, start, True, rows.start)
+                descent, grams, losses[rows] = self._sums(mode, start, first_row=rows.start)
             _kernels.nmf_steps.mirror(grams)
             moved[rows] = descent / stiffness[rows, None] + (grams @ start[:, :, None])[:, :, 0]
             softness = self.softness[rows] / stiffness[rows]
@@ -202,37 +197,14 @@ class Half:
         fitted = np.maximum(start @ sums, self.noise.floor)
         grams[:, diagonal, diagonal] += 1e-3 * sums**2 / fitted[:, None]
 
-    def _sums(
-        self, mode: str, factor: np.ndarray, with_losses: bool, first_row: int = 0
-    ) -> tuple[np.ndarray, ...]:
-        return self.matrix.accumulate(
-            self.noise,
-            mode,
-            factor,
-            self.other,
-            self.basis,
-            first_row=first_row,
-            with_losses=with_losses,
-        )
+    def _sums(self, mode: str, factor: np.ndarray, **options: Any) -> Sums:
+        return self.matrix.accumulate(self.noise, mode, factor, self.other, self.basis, **options)
 
-    def _stored_sums(
-        self,
-        factor: np.ndarray,
-        first_row: int = 0,
-        with_grams: bool = False,
-        with_losses: bool = False,
-    ) -> tuple[np.ndarray, ...]:
-        sums, grams, losses = self.matrix.accumulate_stored(
-            factor,
-            self.other,
-            self.noise.floor,
-            first_row=first_row,
-            with_grams=with_grams,
-            with_losses=with_losses,
-        )
-        if with_losses:
-            losses += factor @ self._column_sums
-        return sums, grams, losses
+    def _stored_sums(self, factor: np.ndarray, **options: Any) -> Sums:
+        sums = self.matrix.accumulate_stored(factor, self.other, self.noise.floor, **options)
+        if sums[2] is not None:
+            sums[2][:] += factor @ self._column_sums
+        return sums
 
     @cached_property
     def _column_sums(self) -> np.ndarray:
