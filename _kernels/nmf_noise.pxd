@@ -21,6 +21,7 @@ cdef struct Noise:
     double floor  # DIVERGENCE: the least prediction
     const double* odds  # MIXTURE: of being an outlier at zero residual, by bin of x
     double inverse_width, last_bin
+    double centre, inverse_reach  # MIXTURE: of the prior for the value behind an outlier
 
 
 cdef inline Noise read_noise(object noise) except *:
@@ -31,30 +32,40 @@ cdef inline Noise read_noise(object noise) except *:
     result.loss = read_loss(noise.loss)
     result.odds = &odds[0]
     result.inverse_width, result.last_bin = 1 / noise.bin_width, odds.shape[0] - 1
+    result.centre, result.inverse_reach = noise.centre, 1 / noise.reach
     return result
 
 
 cdef inline void _mixture(
-    const Noise* noise, const double* x, const double* r, double* weights, double* values,
+    const Noise* noise, double* x, const double* p, double* r, double* weights, double* values,
     Py_ssize_t n,
 ) noexcept nogil:
-    # Inliers have the density f = exp(shape * (1 - u)), with u = sqrt(1 + r^2 / sigma^2). The loss
-    # is -log((f + odds) / (1 + odds)), and the weight is the chance of being an inlier, over u.
+    # Inliers have the density f = exp(shape * (1 - u)), with u = sqrt(1 + r^2 / sigma^2). The true
+    # value behind an outlier has the prior g = 1 / (1 + ((p - centre) / reach)^2). The loss is
+    # -log((f + odds * g) / (1 + odds)). So p is pulled towards x by the chance of an inlier over u,
+    # and towards the centre by that of an outlier; x becomes the point where the two pulls meet.
     cdef double odds[CHUNK]
-    cdef double density[CHUNK]
-    cdef double inverse = 1 / noise.loss.sigma, shape = noise.shape
-    cdef double inverse_width = noise.inverse_width, last_bin = noise.last_bin, u
+    cdef double likelihood[CHUNK]
+    cdef double inverse = 1 / noise.loss.sigma, shape = noise.shape, centre = noise.centre
+    cdef double inverse_width = noise.inverse_width, last_bin = noise.last_bin
+    cdef double inverse_reach = noise.inverse_reach
+    cdef double pull = 2 * (noise.loss.sigma * inverse_reach) ** 2 / shape
+    cdef double u, f, g, to_centre
     cdef Py_ssize_t i
     for i in range(n):
         odds[i] = noise.odds[<int>(x[i] * inverse_width if x[i] * inverse_width < last_bin
                                    else last_bin)]
     for i in range(n):
         u = square_root(1 + at_most((r[i] * inverse) * (r[i] * inverse), 1e30))
-        density[i] = exp_minus(shape * (u - 1))
-        weights[i] = density[i] / ((density[i] + odds[i]) * u)
+        f, g = exp_minus(shape * (u - 1)), (p[i] - centre) * inverse_reach
+        g = 1 / (1 + at_most(g * g, 1e30))
+        likelihood[i], to_centre = f + odds[i] * g, pull * odds[i] * g * g * u
+        weights[i] = (f + to_centre) / (likelihood[i] * u)
+        x[i] = (f * x[i] + to_centre * centre) / (f + to_centre + 1e-300)
+        r[i] = x[i] - p[i]
     if values:
         for i in range(n):
-            values[i] = log_one_plus((1 - density[i]) / (density[i] + odds[i]))
+            values[i] = log_one_plus(max((1 + odds[i]) / likelihood[i] - 1, 0.0))
 
 
 cdef inline void kl_values(
@@ -91,10 +102,11 @@ cdef inline void _divergence(
 
 
 cdef inline void weigh(
-    const Noise* noise, const double* x, double* p, double* r, double* weights, double* values,
+    const Noise* noise, double* x, double* p, double* r, double* weights, double* values,
     Py_ssize_t n,
 ) noexcept nogil:
-    # Fills r = x - p, the weights and, unless it is NULL, the values. May raise p to its floor.
+    # Fills r = x - p, the weights and, unless it is NULL, the values. May raise p to its floor,
+    # and a mixture moves x.
     cdef double floor = noise.floor
     cdef Py_ssize_t i
     if noise.family == DIVERGENCE:
@@ -105,7 +117,7 @@ cdef inline void weigh(
     if noise.family == DIVERGENCE:
         _divergence(noise.shape, x, p, weights, values, n)
     elif noise.family == MIXTURE:
-        _mixture(noise, x, r, weights, values, n)
+        _mixture(noise, x, p, r, weights, values, n)
     else:
         loss_weights(&noise.loss, r, weights, n)
         if values:
@@ -127,7 +139,9 @@ cdef inline void sharpen(
             given[i] = max(second[i] * given[i], 0.01 * weights[i])
     elif noise.family == DIVERGENCE:
         for i in range(n):
-            given[i] = weights[i] * max((beta - 1) + (2 - beta) * x[i] / p[i], 0.01)
+            # At x = 0 that share would be huge as p nears 0, and would pin a score there.
+            given[i] = weights[i] * max((beta - 1) + (2 - beta) * x[i] / p[i],
+                                        0.01 if x[i] > 0 else 0.0)
     else:
         for i in range(n):
             t = at_most((r[i] * inverse) * (r[i] * inverse), 1e30)

@@ -139,20 +139,25 @@ cdef inline void _contract(
              1.0, out, ldo)
 
 
+cdef inline bint _is_read_in_place(const Source* source) noexcept nogil:
+    cdef const Table* table = &source.values
+    return (table.column_step == 1 and table.n_features <= table.row_step < 1 << 24
+            and not (table.single or _has_weights(source)))
+
+
 cdef void _add_product(
-    const Job* job, Tile tile, const double* basis, double* out, double* x, double* given,
+    const Job* job, Tile tile, const double* basis, double* out, double* x,
 ) noexcept nogil:
     cdef const Source* source = &job.source
     cdef const Table* table = &source.values
     cdef Py_ssize_t i, n = tile.height * tile.width
-    if (table.column_step == 1 and tile.width <= table.row_step < 1 << 24
-            and not (table.single or _has_weights(source))):
+    if _is_read_in_place(source):
         _contract(job, tile, <const double*>table.values + tile.row * table.row_step + tile.column,
                   table.row_step, table.inverse_scale[1], basis, job.rank, out, job.rank)
         return
-    if _read(source, tile, x, given):
+    if _read(source, tile, x, x + TILE):
         for i in range(n):
-            x[i] *= given[i]
+            x[i] *= x[TILE + i]
     _contract(job, tile, x, tile.width, 1.0, basis, job.rank, out, job.rank)
 
 
@@ -223,15 +228,16 @@ cdef void _add_tile(
     # `line` counts from the job's first; the sums of that line go to row `slot` of the outputs.
     cdef Py_ssize_t i, k = job.rank, n = tile.height * tile.width
     cdef double* x = work
-    cdef double* p = work + TILE
-    cdef double* q = work + 2 * TILE
+    cdef double* p
+    cdef double* q
     cdef const double* own = job.factor + line * k
     cdef const double* other = job.other + across * k
     cdef const double* basis = job.basis + across * k
     cdef bint weighted
     if job.mode == PRODUCT:
-        _add_product(job, tile, basis, job.first + slot * k, x, q)
+        _add_product(job, tile, basis, job.first + slot * k, work)
         return
+    p, q = work + TILE, work + 2 * TILE
     weighted = _read(&job.source, tile, x, q)
     gemm(c'T', c'N', tile.width, tile.height, k, 1.0, own if job.by_column else other, k,
          other if job.by_column else own, k, 0.0, p, tile.width)
@@ -316,6 +322,8 @@ cdef Py_ssize_t _plan(Job* job) noexcept:
 cdef Py_ssize_t _work_size(const Job* job) noexcept:
     # Tiles of x, of predictions and, if they are used, of weights; the pairs of a Gram matrix.
     cdef bint with_weights = job.mode >= RATIO or _has_weights(&job.source)
+    if job.mode == PRODUCT and _is_read_in_place(&job.source):
+        return 8
     return (2 + with_weights) * TILE + (job.mode >= GRAM) * WIDTH * job.rank + 8
 
 
@@ -363,7 +371,7 @@ def accumulate(
             _run_task(&job, task, aligned(&work[threadid(), 0]))
         done = stop
         check_interrupt()
-    return [
+    return tuple([
         None if parts is None else parts[0] if job.n_parts == 1 else parts.sum(axis=0)
         for parts in (first, second, losses)
-    ]
+    ])

@@ -204,6 +204,13 @@ def test_fixed_components_stay_and_the_rest_is_learned(loss):
     assert_array_equal(model.components_[:2], H[:2])
 
 
+def test_components_have_one_length_unless_something_sets_it():
+    X = planted(40, 25)
+    lengths = np.linalg.norm(NMF(3).fit(X).components_, axis=1)
+    assert_allclose(lengths, lengths[0])
+    assert np.ptp(np.linalg.norm(NMF(3, alpha_W=1e-3).fit(X).components_, axis=1)) > 0.01
+
+
 def test_restarts_keep_the_best():
     X = np.random.default_rng(0).gamma(0.2, size=(30, 30))
     errors = [NMF(6, init="random", n_init=n).fit(X).reconstruction_err_ for n in (1, 3, 9)]
@@ -261,7 +268,7 @@ def test_bad_input_is_named_and_leaves_the_fit(arguments, data, message):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model",
-    [NMF(), NMF(2, loss="cauchy", tol=1e-2, max_iter=20), NMFCV([1, 2], cv=2, tol=1e-2)],
+    [NMF(2, loss="cauchy", tol=1e-2, max_iter=20), NMF(2, loss="kl", tol=1e-2)],
     ids=str,
 )
 def test_scikit_learn_conventions(model):

@@ -46,7 +46,7 @@ def mixture_terms(X, P):
 
 NOISES = {
     **{name: residual_case(name) for name in ("huber", "truncated_cauchy", "welsch")},
-    "mixture": (noise.mixture(0.5, np.array([2, 0.1, 0.3]), 0.6), mixture_terms),
+    "mixture": (noise.mixture(0.5, np.array([2, 0.1, 0.3]), 0.6, 0, np.inf), mixture_terms),
     "kl": (noise.divergence(1), lambda X, P: (kl_div(X, P), 1 / P)),
     "beta": (noise.divergence(0.5), lambda X, P: (2 * (P**0.5 + X / P**0.5) - 4 * X**0.5, P**-1.5)),
 }
@@ -68,6 +68,21 @@ def test_tiles_weigh_each_entry(name, order):
     above, below, losses = matrix.T.accumulate(model, "ratio", H, W)
     assert_allclose([above, below], [(Q * X).T @ W, (Q * P).T @ W])
     assert_allclose(losses, values.sum(axis=0))
+
+
+def test_the_mixture_pulls_rejected_entries_towards_its_centre():
+    (X, W, H), model = problem(), noise.mixture(0.5, np.array([0.3]), 1.0, 0.7, 2.0)
+
+    def values(P):
+        inlier = np.exp(noise.INLIER_SHAPE * (1 - np.hypot(1, (X - P) / 0.5)))
+        return -np.log((inlier + 0.3 / (1 + ((P - 0.7) / 2) ** 2)) / 1.3)
+
+    matrix, P = Matrix.of(X, 1.0), W @ H.T
+    slopes = (values(P - 1e-6) - values(P + 1e-6)) / 2e-6 / model.value_scale
+    gradient, _, losses = matrix.accumulate(model, "gradient", W, H)
+    assert_allclose(losses, values(P).sum(axis=1))
+    assert_allclose(gradient, slopes @ H, atol=1e-7)
+    assert_allclose(np.subtract(*matrix.accumulate(model, "ratio", W, H)[:2]), gradient, atol=1e-10)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -110,9 +125,9 @@ def test_folds_hide_entries(container):
 @pytest.mark.parametrize("name", NOISES)
 def test_newton_uses_second_derivatives(name):
     (model, terms), (X, W, H) = NOISES[name], problem()
-    P, step = W @ H.T, 1e-7
+    P, step, floored = W @ H.T, 1e-7, (X > 0) | (name not in ("kl", "beta"))
     before, after = (terms(X, P + h)[1] * (X - P - h) for h in (-step, step))
-    Q = np.maximum((before - after) / (2 * step), 0.01 * terms(X, P)[1])
+    Q = np.maximum((before - after) / (2 * step), 0.01 * terms(X, P)[1] * floored)
     grams = Matrix.of(X, 1.0).accumulate(model, "newton", W, H)[1]
     assert_allclose(np.triu(grams), np.triu(np.einsum("ij,ja,jb->iab", Q, H, H)), rtol=1e-4)
 

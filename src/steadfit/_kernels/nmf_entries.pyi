@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 def accumulate(
@@ -9,7 +11,7 @@ def accumulate(
     with_grams: bool,
     with_losses: bool,
     n_threads: int,
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]: ...
+) -> tuple[np.ndarray, Any, Any]: ...
 def predict(
     factor: np.ndarray, other: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray: ...

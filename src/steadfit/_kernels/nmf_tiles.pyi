@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 MODES: tuple[str, ...]
@@ -12,4 +14,4 @@ def accumulate(
     basis: np.ndarray,
     with_losses: bool,
     n_threads: int,
-) -> list[np.ndarray | None]: ...
+) -> tuple[Any, Any, Any]: ...

@@ -2,14 +2,18 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
 from threadpoolctl import ThreadpoolController
 
 from steadfit._kernels import cpu
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _blas_owner = threading.Lock()
 _section = threading.local()
@@ -44,6 +48,17 @@ def parallel() -> AbstractContextManager[int]:
     stuck, so one Python thread owns it at a time; the others get one OpenMP thread each.
     """
     return nullcontext(max_threads()) if getattr(_section, "open", False) else _outermost()
+
+
+def in_parallel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make the whole function one `parallel` section."""
+
+    @wraps(function)
+    def section(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with parallel():
+            return function(*args, **kwargs)
+
+    return section
 
 
 @contextmanager

@@ -68,6 +68,7 @@ class Problem:
         if design.fallback and (found is None or self._solver.smallest_pivot < design.min_pivot):
             self._open(design.fallback())
             return self.solve(alphas)
+        assert found is not None
         return Solutions(*found)
 
     def alpha_max(self) -> float:

@@ -22,7 +22,7 @@ def lifted_products(centred: Centred) -> tuple[np.ndarray, float, float]:
     return products, unit, lift
 
 
-@_kernels.parallel()
+@_kernels.in_parallel
 def solve_dual(centred: Centred, alpha: float) -> Solution | None:
     """Ridge, or the minimum-norm interpolant at alpha 0; None if ZZ' + λ is ill conditioned."""
     system, unit, lift = lifted_products(centred)

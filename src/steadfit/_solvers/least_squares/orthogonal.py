@@ -18,7 +18,7 @@ def rounding_noise(norms: np.ndarray, n_rows: int) -> np.ndarray:
     return 8 * EPSILON * (1 + n_rows**0.5) * norms
 
 
-@_kernels.parallel()
+@_kernels.in_parallel
 def factor_qr(design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Q, R and the independent columns."""
     n, p = design.n_rows, design.n_features

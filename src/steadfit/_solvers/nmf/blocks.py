@@ -63,7 +63,7 @@ class Scores(NamedTuple):
     totals: Any
 
     @classmethod
-    def keep(cls, results: list[Delayed]) -> "Scores":
+    def keep(cls, results: list[Any]) -> "Scores":
         """Run one pass, whose tasks each return a part of both fields."""
         with _kernels.parallel():
             *blocks, total = dask.persist(*(r[0] for r in results), add_up([r[1] for r in results]))
@@ -166,7 +166,8 @@ def fit_blocks(
     )
     best = min(runs, key=lambda run: run.curve[-1])
     model = Model(settings.loss, settings.beta, data.unit, *settings.penalties[0][:2])
-    return Fit(best.W, best.H, model, units.restore(best.curve), best.decrease)
+    H = best.H / starts.relative_lengths(best.H) if settings.is_scale_free else best.H
+    return Fit(None, H, model, units.restore(best.curve), best.decrease)
 
 
 def _squared_error(matrix: Matrix, model: Model, H: np.ndarray) -> float:

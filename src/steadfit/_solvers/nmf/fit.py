@@ -1,19 +1,19 @@
 """A whole fit in memory: the start, the descent, and what is kept of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from steadfit._solvers.nmf import starts
-from steadfit._solvers.nmf.iteration import Descent, descend
+from steadfit._solvers.nmf.iteration import WINDOW, Descent, descend
 from steadfit._solvers.nmf.matrix import Matrix
 from steadfit._solvers.nmf.model import Model, Settings, Units
-from steadfit._solvers.nmf.noise import SIGMAS, SQUARED, divergence
+from steadfit._solvers.nmf.noise import REJECTING, SIGMAS, SQUARED, divergence
 from steadfit._solvers.nmf.objective import Objective, Point
-from steadfit._solvers.nmf.resistant import group_start, resistant_start
+from steadfit._solvers.nmf.resistant import group_start, recover_lost, resistant_start
 from steadfit._solvers.nmf.sample import Sample
 from steadfit._solvers.nmf.scales import GroupScale, Scale
 from steadfit._solvers.nmf.starts import Factors
@@ -22,7 +22,10 @@ from steadfit._solvers.nmf.updates import Penalty
 
 @dataclass(frozen=True)
 class Fit:
-    """The factors are in the model's unit, and the curve in that of the data."""
+    """The factors are in the model's unit, and the curve in that of the data.
+
+    W is None where it stays on the workers.
+    """
 
     W: Any
     H: np.ndarray
@@ -47,6 +50,9 @@ def fit(
         if best.objective.value(rival.W, rival.H) < best.objective.value(best.W, best.H):
             best = rival
     curve = problem.units.restore(best.curve)
+    if start is None and settings.is_scale_free:
+        lengths = starts.relative_lengths(best.H)
+        best = replace(best, W=best.W * lengths, H=best.H / lengths)
     return Fit(best.W, best.H, problem.model(best), curve, best.decrease)
 
 
@@ -65,15 +71,28 @@ class _Problem:
         noise = divergence(settings.beta) if settings.loss == "divergence" else SQUARED
         on_W, on_H = map(self.units.convert, settings.penalties)
         scale = self._scale()
-        return descend(
-            Objective(self.matrix, noise, (on_W, on_H), settings.multiplicative),
-            self._start(scale, again) if start is None else self._point(*start),
-            max_iter=settings.max_iter,
+        go = partial(
+            descend,
             tol=settings.tol,
             accelerated=not settings.multiplicative,
             scale=scale,
             tick=tick,
         )
+        found = go(
+            Objective(self.matrix, noise, (on_W, on_H), settings.multiplicative),
+            self._start(scale, again) if start is None else self._point(*start),
+            max_iter=settings.max_iter,
+        )
+        spare = settings.max_iter - len(found.curve)
+        if (
+            not (scale and settings.loss in REJECTING and spare > 2 * WINDOW)
+            or settings.multiplicative
+        ):
+            return found
+        if (mended := recover_lost(found, scale, settings.tol)) is None:
+            return found
+        further = go(found.objective, mended, max_iter=spare)
+        return replace(further, curve=found.curve + further.curve)
 
     def _scale(self) -> Scale | None:
         settings, sharpest = self.settings, SIGMAS["absolute"]
@@ -144,6 +163,6 @@ class _Problem:
             cutoff=cutoff,
             scale=scale,
             widest=self.sample.scale(np.tile(typical, (len(W), 1)), H),
-            mixture=(guide.sigma, guide.odds, guide.bin_width),
+            mixture=(guide.sigma, guide.odds, guide.bin_width, guide.centre, guide.reach),
             typical=typical,
         )

@@ -45,6 +45,11 @@ class Settings:
         """Whether the steps are multiplicative, as they are for a divergence with any solver."""
         return self.multiplicative or self.loss == "divergence"
 
+    @property
+    def is_scale_free(self) -> bool:
+        """Whether nothing decides the length of each component."""
+        return not any(map(any, self.penalties))
+
 
 class Units(NamedTuple):
     """Between the units of the data and those of the solver, where X and the weights are near 1."""

@@ -1,7 +1,7 @@
 """The loss of one entry, as the kernels take it, and how each follows from a noise scale."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -21,11 +21,13 @@ SIGMAS = {
     "bisquare": 4.685,
     "adaptive": 2.5,
 }
+REJECTING = ("cauchy", "truncated_cauchy", "welsch", "bisquare", "adaptive")
 CUTOFF = 4.0  # residuals beyond this many standard deviations are gross errors
 INLIER_SHAPE = 4.5
 FAR = 4.5
 FAR_AT_ENDS = 2.0
 MAX_BINS = 2048
+PRIOR_REACH = 5.0
 
 
 class Family(IntEnum):
@@ -49,6 +51,8 @@ class Noise:
     floor: float = 0.0
     odds: np.ndarray = field(default_factory=lambda: np.ones(1))
     bin_width: float = 1.0
+    centre: float = 0.0
+    reach: float = math.inf
 
     @property
     def is_squared(self) -> bool:
@@ -86,7 +90,8 @@ class Noise:
 
     def widened(self, factor: float) -> "Noise":
         """The same mixture, with inliers spread `factor` times as widely."""
-        return replace(self, loss=losses.Hypersurface(factor * self.sigma), odds=factor * self.odds)
+        sigma, odds = factor * self.sigma, factor * self.odds
+        return mixture(sigma, odds, self.bin_width, self.centre, self.reach)
 
 
 SQUARED = Noise(Family.RESIDUAL)
@@ -104,19 +109,28 @@ def residual_noise(name: str, sigma: float, cutoff: float = math.inf) -> Noise:
     return Noise(Family.RESIDUAL, losses.LOSSES[name](*arguments))
 
 
-def mixture(sigma: float, odds: np.ndarray, bin_width: float) -> Noise:
-    loss = losses.Hypersurface(sigma)
-    return Noise(Family.MIXTURE, loss, shape=INLIER_SHAPE, odds=odds, bin_width=bin_width)
+def mixture(sigma: float, odds: np.ndarray, bin_width: float, centre: float, reach: float) -> Noise:
+    # The least reach keeps the prior's weight far below that of an inlier.
+    loss, reach = losses.Hypersurface(sigma), max(reach, 2.5 * sigma)
+    return Noise(Family.MIXTURE, loss, False, INLIER_SHAPE, 0.0, odds, bin_width, centre, reach)
 
 
 def learn_mixture(
-    values: np.ndarray, predictions: np.ndarray, scale: float, trust_zeros: bool
+    values: np.ndarray,
+    predictions: np.ndarray,
+    scale: float,
+    centre: float,
+    spread: float,
+    trust_zeros: bool,
 ) -> Noise:
     """Hyperbolic inliers of the given scale, and the histogram of the outliers' values.
 
     An outlier's value does not depend on the prediction. So its rate in a bin can be counted among
     the entries predicted far from that bin, where no inlier falls. Values that are common because
     they are signal, such as the zeros of a sparse image, are not counted that way.
+
+    The true value behind an outlier is expected within a few `spread` of `centre`. That holds the
+    factors in place where most entries are rejected, and fades with the noise.
     """
     top = max(float(values.max()), scale)
     width = max(scale / 2, min(top, 4 * float(values.mean()) + 50 * scale) / MAX_BINS)
@@ -133,4 +147,5 @@ def learn_mixture(
     rates[-1] /= max(top / width - n_bins, 1)  # the last bin takes all larger values
     sigma = SIGMAS["adaptive"] * scale
     inlier_peak = max(1 - rates.sum(), 0.2) / (2 * sigma * k1e(INLIER_SHAPE))
-    return mixture(sigma, rates / min(width, scale / 2) / inlier_peak, width)
+    odds = rates / min(width, scale / 2) / inlier_peak
+    return mixture(sigma, odds, width, centre, math.inf if trust_zeros else PRIOR_REACH * spread)

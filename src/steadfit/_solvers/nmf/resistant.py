@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from steadfit import losses
 from steadfit._solvers.nmf.iteration import Descent, descend
 from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS
 from steadfit._solvers.nmf.objective import Objective, Point
 from steadfit._solvers.nmf.rows import repair
 from steadfit._solvers.nmf.sample import Sample
-from steadfit._solvers.nmf.scales import FINE, GroupScale, Scale
+from steadfit._solvers.nmf.scales import FINE, GroupScale, Scale, count_lost
 
 ITERATIONS = 12
 # Outliers spread over the range of the data inflate the scale, until none looks like one. Aiming
@@ -27,18 +29,21 @@ def resistant_start(squared: Objective, central: Callable[[], Point], final: Sca
     """
     sample = final.sample
     widest = sample.scale(*central()[:2])
+    plain = descend(squared, central(), max_iter=ITERATIONS, tol=0.0)
+    plain_scale, plain_fitted = (
+        sample.scale(plain.W, plain.H),
+        sample.uniform.predict(plain.W, plain.H),
+    )
+    del plain  # it is quick to find again, and its factors may be large
     scale = Scale("adaptive", sample, scale=widest, tightness=TIGHTNESS)
     found = descend(squared, central(), max_iter=ITERATIONS, tol=0.0, scale=scale)
     scale = Scale("adaptive", sample, scale=max(scale.scale, sample.scale(found.W, found.H)))
     found = _mend(found, scale, widest, AFTER_REPAIR)
-    plain = descend(squared, central(), max_iter=ITERATIONS, tol=0.0)
-    plain_scale = sample.scale(plain.W, plain.H)
-    if _is_better(plain, found, sample, min(plain_scale, sample.scale(found.W, found.H))):
-        found, scale = (
-            plain,
-            Scale("adaptive", sample, scale=max(plain_scale, FINE * sample.spread)),
-        )
-    del plain
+    fitted = sample.uniform.predict(found.W, found.H)
+    if _is_better(plain_fitted, fitted, sample, min(plain_scale, sample.scale(found.W, found.H))):
+        del found
+        found = descend(squared, central(), max_iter=ITERATIONS, tol=0.0)
+        scale = Scale("adaptive", sample, scale=max(plain_scale, FINE * sample.spread))
     # Near an exact fit the scale is still falling. A loss that rejects outright would lose the
     # entries that are slow to fit, so the mixture goes on until the scale rests.
     for _ in range(SETTLING_ROUNDS):
@@ -47,6 +52,20 @@ def resistant_start(squared: Objective, central: Callable[[], Point], final: Sca
         found = _mend(found, scale, widest, SETTLING)
     final.scale = scale.scale
     return Point.at(found.W, found.H)
+
+
+def recover_lost(found: Descent, scale: Scale, tol: float) -> Point | None:
+    """Near an exact fit, the scale can fall past a lagging line, which is then rejected whole.
+
+    Huber's loss still pulls on it. Returns the factors after that, if they are better.
+    """
+    objective, fine = found.objective, FINE * scale.sample.spread
+    if scale.scale > fine or count_lost(objective, found.W, found.H, scale.scale) == 0:
+        return None
+    start, huber = Point.at(found.W, found.H), Scale("huber", scale.sample, scale=fine)
+    pulled = descend(objective, start, max_iter=SETTLING_ROUNDS * SETTLING, tol=tol, scale=huber)
+    is_better = objective.value(pulled.W, pulled.H) < objective.value(found.W, found.H)
+    return Point.at(pulled.W, pulled.H) if is_better else None
 
 
 def group_start(squared: Objective, central: Callable[[], Point], final: GroupScale) -> Point:
@@ -66,14 +85,12 @@ def _mend(found: Descent, scale: Scale, widest: float, max_iter: int) -> Descent
     return descend(objective, Point.at(W, H), max_iter=max_iter, tol=SETTLED, scale=scale)
 
 
-def _is_better(one: Descent, other: Descent, sample: Sample, scale: float) -> bool:
-    entries = sample.uniform
+def _is_better(one: np.ndarray, other: np.ndarray, sample: Sample, scale: float) -> bool:
+    """From two fits' predictions of the sample."""
+    values = sample.uniform.values
+    counted = np.ones(len(values), dtype=bool)
     # A repeated value far above all others is a marker or a fault. Fitting it earns nothing.
     if sample.top > sample.inner.values.max(initial=0) + CUTOFF * scale:
-        entries = entries[entries.values < sample.top]
+        counted = values < sample.top
     judge = losses.Welsch(SIGMAS["welsch"] * scale)
-    first, second = (
-        judge.value(entries.values - entries.predict(found.W, found.H)).sum()
-        for found in (one, other)
-    )
-    return first < second
+    return np.sum(judge.value(values - one) - judge.value(values - other), where=counted) < 0

@@ -39,7 +39,7 @@ def norm_rows(half: Half, corner: float) -> Rows:
         moving = ~_is_still(W, previous)
         if not moving.any():
             break
-    return Rows(W, np.count_nonzero(moving))
+    return Rows(W, int(moving.sum()))
 
 
 def divergence_rows(half: Half) -> Rows:
@@ -189,7 +189,7 @@ def _converge(half: Half, W: np.ndarray, n_shared: int) -> Rows:
         if not active.any():
             break
         # Dropping rows copies the rest of them, so it waits until they are few.
-        if np.count_nonzero(active) <= len(active) // 2:
+        if np.count_nonzero(active) <= len(active) // 4:
             search.keep(np.flatnonzero(active))
             rows, active = rows[active], active[active]
-    return Rows(W, np.count_nonzero(active))
+    return Rows(W, int(active.sum()))

@@ -24,13 +24,15 @@ class Entries:
     def at(cls, matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> "Entries":
         """Those of the given entries that are observed."""
         values, weights = matrix.entries(rows, columns)
-        return cls(rows.astype(np.intp), columns.astype(np.intp), values)[weights > 0]
+        small = np.min_scalar_type(max(matrix.shape))
+        return cls(rows.astype(small), columns.astype(small), values)[weights > 0]
 
     def __getitem__(self, chosen: np.ndarray) -> "Entries":
         return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
 
     def predict(self, W: np.ndarray, H: np.ndarray) -> np.ndarray:
-        return _kernels.nmf_entries.predict(W, H, self.rows, self.columns)
+        rows, columns = self.rows.astype(np.intp), self.columns.astype(np.intp)
+        return _kernels.nmf_entries.predict(W, H, rows, columns)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Sample:
     top: float  # inner values lie below this
     zero_heavy: bool
     n_observed: float
-    spread: float  # of the inner values about their median
+    middle: float  # the median of the inner values
+    spread: float  # their median distance from it
 
     @classmethod
     def draw(cls, matrix: Matrix, rng: np.random.Generator) -> "Sample":
@@ -59,13 +62,13 @@ class Sample:
             uniform = uniform if len(uniform.values) >= 100 else positive
         values = positive.values
         if len(values) == 0:
-            return cls(uniform, uniform, np.inf, True, n_observed, 1.0)
+            return cls(uniform, uniform, np.inf, True, n_observed, 0.0, 1.0)
         n_top = np.count_nonzero(values == values.max())
         top = values.max() if 1 < n_top < 0.8 * len(values) else np.inf
         inner = positive[values < top]
         middle = np.median(inner.values)
         spread = np.median(np.abs(inner.values - middle)) or middle
-        return cls(uniform, inner, top, zero_heavy, n_observed, max(spread, 1e-5 * middle))
+        return cls(uniform, inner, top, zero_heavy, n_observed, middle, max(spread, 1e-5 * middle))
 
     @property
     def least_scale(self) -> float:
@@ -73,9 +76,8 @@ class Sample:
         return 1e-4 * self.spread
 
     def mixture(self, W: np.ndarray, H: np.ndarray, scale: float) -> Noise:
-        return learn_mixture(
-            self.uniform.values, self.uniform.predict(W, H), scale, self.zero_heavy
-        )
+        values, predictions = self.uniform.values, self.uniform.predict(W, H)
+        return learn_mixture(values, predictions, scale, self.middle, self.spread, self.zero_heavy)
 
     def scale(self, W: np.ndarray, H: np.ndarray) -> float:
         """The standard deviation of the inlier noise.

@@ -20,13 +20,13 @@ LOST = 0.2
 LOST_SIGMA = 3.0
 
 
-def _count_lost(objective: Objective, W: np.ndarray, H: np.ndarray, scale: float) -> int:
+def count_lost(objective: Objective, W: np.ndarray, H: np.ndarray, scale: float) -> int:
     """How many rows and columns have a much larger share of outliers than the typical one."""
     judge = objective.with_noise(residual_noise("bisquare", LOST_SIGMA * scale))
     count = 0
     for axis, (factor, other) in enumerate([(W, H), (H, W)]):
         shares = judge.half(axis, other).losses(factor) / len(other)
-        count += np.count_nonzero(shares > np.median(shares) + LOST)
+        count += int(np.sum(shares > np.median(shares) + LOST))
     return count
 
 
@@ -85,8 +85,8 @@ class Scale:
         self, objective: Objective, W: np.ndarray, H: np.ndarray, smaller: float
     ) -> float:
         if self.n_lost is None:
-            self.n_lost = _count_lost(objective, W, H, FINE * self.sample.spread)
-        n_lost = _count_lost(objective, W, H, smaller)
+            self.n_lost = count_lost(objective, W, H, FINE * self.sample.spread)
+        n_lost = count_lost(objective, W, H, smaller)
         if n_lost > self.n_lost:
             return self.scale
         self.n_lost = n_lost

@@ -122,6 +122,12 @@ def lifted(factor: np.ndarray, share: float | np.ndarray, means: np.ndarray) -> 
     return np.where(factor > 0, factor, share * np.where(means > 0, means, means.mean()))
 
 
+def relative_lengths(H: np.ndarray) -> np.ndarray:
+    """Dividing by these gives the components one length, so that their scores are comparable."""
+    lengths = np.linalg.norm(H, axis=0)
+    return np.where(lengths > 0, lengths / (lengths.mean() or 1.0), 1.0)
+
+
 def holding_fixed(W: np.ndarray, H: np.ndarray, fixed: np.ndarray) -> Factors:
     """With `fixed` as the first components, and their scores resized to predict the same total."""
     n_fixed = fixed.shape[1]

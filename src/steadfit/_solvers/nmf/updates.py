@@ -178,9 +178,10 @@ class Half:
                     start, first_row=rows.start, with_grams=True, with_losses=True
                 )
                 descent -= self._column_sums
-                self._damp(grams, start)
             else:
                 descent, grams, losses[rows] = self._sums(mode, start, first_row=rows.start)
+            if self.noise.family == Family.DIVERGENCE:
+                self._damp(grams, start)
             _kernels.nmf_steps.mirror(grams)
             moved[rows] = descent / stiffness[rows, None] + (grams @ start[:, :, None])[:, :, 0]
             softness = self.softness[rows] / stiffness[rows]
@@ -191,7 +192,7 @@ class Half:
         return moved, losses
 
     def _damp(self, grams: np.ndarray, start: np.ndarray) -> None:
-        # A row with fewer entries than components has a singular Hessian.
+        # A row with fewer positive entries than components has a singular Hessian.
         sums = self._column_sums
         diagonal = np.arange(len(sums))
         fitted = np.maximum(start @ sums, self.noise.floor)

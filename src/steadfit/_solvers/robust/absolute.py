@@ -79,7 +79,7 @@ def _first_band(problem: Problem, penalty: Penalty, start: Estimate) -> _Band:
 
 
 def _count(block: Dataset, reader: Reader, band: _Band) -> int:
-    return np.count_nonzero(band.holds(block, reader, reader.residuals(block, band.anchor)))
+    return int(band.holds(block, reader, reader.residuals(block, band.anchor)).sum())
 
 
 def _split(block: Dataset, reader: Reader, band: _Band) -> tuple[list[np.ndarray], ...]:

@@ -64,4 +64,4 @@ def _count_neared(
 ) -> int:
     before, after = (abs(reader.residuals(block, coef)) / scale for coef in (start, fit))
     neared = (before > _FAR_SCALES) & (after < np.minimum(0.75 * before, before - OUTLIER_SCALES))
-    return np.count_nonzero(neared[block.used_rows])
+    return int(neared[block.used_rows].sum())

@@ -100,7 +100,7 @@ def share_fitted(problem: Problem, coef: np.ndarray, penalty: Penalty) -> float:
     if not penalty:
         return problem.rank / n
     used = coef[1:] != 0
-    count: float = min(np.count_nonzero(used), n)
+    count = min(float(used.sum()), n)
     if penalty.l2 and count:  # as if the columns in use had equal singular values
         deviations = (problem.frame.reach / problem.frame.scale)[:-1][used] / NORMAL_MEDIAN
         count /= 1 + count * penalty.l2 / (deviations @ deviations or 1.0)
@@ -184,6 +184,7 @@ def fit_jointly(
         coef, scale = point.coef + step.change, proposal
         if n_rounds < _COUNTING_ROUNDS:
             share = share_fitted(problem, coef, rule.penalty)
+    assert point is not None
     coef = point.coef + converged * step.change
     return Estimate(
         coef, scale, loss, penalty, point.spread, error / scale, converged, descent.n_iter

@@ -143,5 +143,5 @@ def _contenders(sample: _Sample, coefs: np.ndarray, sigmas: np.ndarray) -> list[
     chosen = [0]
     for i in np.flatnonzero(sigmas < 1.5 * sigmas[0]):
         if (np.mean(abs(fitted[chosen] - fitted[i]) > 2 * sigmas[0], axis=1) > 0.02).all():
-            chosen.append(i)
+            chosen.append(int(i))
     return chosen

@@ -39,15 +39,16 @@ class Shrinker:
         unpenalised: Callable[[], Outcome],
     ) -> None:
         self.problem, self.name, self.cutoff = problem, name, cutoff
-        self.bounded, self._huber = scale_loss(name), None
+        self.bounded = scale_loss(name)
+        self._huber: Estimate | None = None
         rows_per_column = problem.data.n_used / problem.rank
         is_narrow = (
             problem.rank <= _MAX_SEARCH_COLUMNS and rows_per_column >= _FEWEST_ROWS_PER_COLUMN
         )
         self._plain = unpenalised() if is_narrow else None
         self._needs_huber = not is_narrow or rows_per_column < _AMPLE_ROWS_PER_COLUMN
-        self.efficiency = efficiency or (self._plain and self._plain.efficiency)
-        self.efficiency = self.efficiency or TEXTBOOK_EFFICIENCY
+        chosen = None if self._plain is None else self._plain.efficiency
+        self.efficiency = efficiency or chosen or TEXTBOOK_EFFICIENCY
 
     def fit(self, penalty: Penalty, tol: float) -> Estimate:
         ratio = sigma_in_scales(self.name, self.efficiency)

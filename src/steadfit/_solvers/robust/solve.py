@@ -114,14 +114,15 @@ def _solve_wide(data: Dataset, settings: Settings, on_pass: Tick) -> RobustFit:
         sigma = _sigma(settings, 0.0)
         fit = RobustFit(np.empty(0), 0.0, 0.0, used, used < 0, data.n_used, sigma=sigma)
     else:
+        assert shortest.dependent is not None
         independent = np.delete(np.arange(data.n_features), shortest.dependent)
         design = Design(data.design.by_columns[:, independent if shortest.rank else [0]])
         fit = _solve_unpenalised(Dataset(design, data.y, data.weights), settings, on_pass)
         fitted = Dataset(data.design, design.dot(fit.coef) + fit.intercept, data.weights)
         shortest = solve_least_squares(fitted, settings.fit_intercept)
     coef, intercept = shortest.coefs[:, 0], float(shortest.intercepts[0])
-    unknown = {"stderr": None, "uncertainty": None}
-    return replace(fit, coef=coef, intercept=intercept, dependent=shortest.dependent, **unknown)
+    fit = replace(fit, stderr=None, uncertainty=None)
+    return replace(fit, coef=coef, intercept=intercept, dependent=shortest.dependent)
 
 
 def _sigma(settings: Settings, estimated: float) -> float | None:

@@ -46,7 +46,7 @@ class _Fold:
         problem, coef = self.fitter.problem, self.fitter.fit(alpha).fit.coef
         self.held_out.append(abs(problem.reader.residuals(self.data, coef)[self.test]))
         room = min(self.data.n_features, problem.data.n_used // 2)
-        self.is_full = np.count_nonzero(coef[1:]) >= room
+        self.is_full = bool(np.count_nonzero(coef[1:]) >= room)
 
     def errors(self, limit: float) -> np.ndarray:
         squares = (np.minimum(sizes, limit) ** 2 for sizes in self.held_out)

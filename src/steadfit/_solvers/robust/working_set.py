@@ -47,7 +47,7 @@ def slope_pulls(problem: Problem, estimate: Estimate) -> np.ndarray:
     score = estimate.score
     if score is None:
         support = np.append(0, 1 + np.flatnonzero(estimate.coef[2:]))  # never empty
-        narrow = problem.select(support)
+        narrow: Any = problem.select(support)
         residuals = narrow.reader.residuals(narrow.data, estimate.coef[np.append(0, 1 + support)])
         score = estimate.loss.derivative(residuals) / estimate.loss.derivative_scale
     weights = problem.reader.weights(data)
