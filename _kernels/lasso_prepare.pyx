@@ -9,12 +9,8 @@ from libc.stdint cimport int16_t, int32_t, int64_t
 
 from interrupt cimport check_interrupt
 from lasso_columns cimport quantise, read_columns, remove_mean, safe_norm, standardise
-from table cimport TILE_STRIDE, Table, open_table
+from table cimport TILE_STRIDE, Table, index, open_table
 from vec cimport dot, fill
-
-ctypedef fused index:
-    int32_t
-    int64_t
 
 
 cdef void _sketch_panel(

@@ -7,7 +7,7 @@ from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
 
 from blas cimport gemm
-from table cimport TILE_ROWS, TILE_STRIDE, Table, load_tile, open_table, stripe_start
+from table cimport TILE_ROWS, TILE_STRIDE, Table, index, load_tile, open_table, stripe_start
 from vec cimport LANES, axpy, count_blocks, dot, sum_lanes
 
 cdef enum:
@@ -173,3 +173,47 @@ def copy_columns(view, Py_ssize_t n_stripes, int n_threads):
             &out[0, 0], &squares[stripe, 0], &tiles[threadid(), 0],
         )
     return result
+
+
+cdef double _add_normal_rows(
+    const double* values, const index* indices, const index* indptr, Py_ssize_t start,
+    Py_ssize_t stop, const double* weights, const double* x, double level, double* out,
+) noexcept nogil:
+    cdef double total = 0, even, odd
+    cdef Py_ssize_t row, pair, k, first, last
+    for row in range(start, stop):
+        first, last = indptr[row], indptr[row + 1]
+        even, odd = -level, values[last - 1] * x[indices[last - 1]] if (last - first) % 2 else 0
+        for pair in range((last - first) // 2):
+            k = first + 2 * pair
+            even += values[k] * x[indices[k]]
+            odd += values[k + 1] * x[indices[k + 1]]
+        even = (even + odd) * weights[row]
+        for k in range(first, last):
+            out[indices[k]] += even * values[k]
+        total += even
+    return total
+
+
+def multiply_normal(
+    const double[::1] values, const index[::1] indices, const index[::1] indptr,
+    const double[::1] shift, const double[::1] weights, const double[::1] x,
+    Py_ssize_t n_stripes, int n_threads,
+):
+    """Return Z.T @ (weights * (Z @ x)) in one pass, for Z = X - shift and a checked CSR X."""
+    cdef Py_ssize_t n = weights.shape[0], p = x.shape[0], stripe
+    if indptr.shape[0] != n + 1 or shift.shape[0] != p or values.shape[0] < max(indptr[n], 1):
+        raise ValueError("the arrays do not fit the matrix")
+    result = np.zeros((n_stripes, p + 8))
+    cdef double[:, ::1] out = result
+    cdef double level = dot(&shift[0], &x[0], p)
+    for stripe in prange(n_stripes, num_threads=min(n_threads, n_stripes), schedule="static",
+                         nogil=True):
+        out[stripe, p] = _add_normal_rows(
+            &values[0], &indices[0], &indptr[0], stripe_start(n, stripe, n_stripes),
+            stripe_start(n, stripe + 1, n_stripes), &weights[0], &x[0], level, &out[stripe, 0],
+        )
+    for stripe in range(1, n_stripes):
+        axpy(1.0, &out[stripe, 0], &out[0, 0], p + 1)
+    axpy(-out[0, p], &shift[0], &out[0, 0], p)
+    return result[0, :p]

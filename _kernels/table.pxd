@@ -8,6 +8,10 @@ from libc.stdint cimport int32_t, int64_t
 from blas cimport syrk
 from vec cimport fill
 
+ctypedef fused index:
+    int32_t
+    int64_t
+
 cdef enum:
     TILE_ROWS = 256
     TILE_STRIDE = 264  # not a power of two, so that columns fall in different cache sets

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 from threadpoolctl import threadpool_limits
 
-from steadfit import Moments
+from steadfit import Moments, _kernels
 from steadfit._data.dataset import Dataset
 from steadfit._data.design import Design
 from steadfit.evaluation.splitting import make_folds
@@ -159,3 +159,14 @@ def test_centred_products_match_numpy(cpu_level, container, tail):
     design = Design.from_input(CONTAINERS[container](X)).centred(X.mean(axis=0))
     assert_allclose(design.dot(coefs), (X - X.mean(axis=0)) @ coefs, atol=1e-12)
     assert_allclose(design.tdot(values), (X - X.mean(axis=0)).T @ values, atol=1e-12)
+
+
+@pytest.mark.parametrize("index_type", ["i4", "i8"])
+def test_the_sparse_normal_product(cpu_level, index_type):
+    generator = np.random.default_rng(0)
+    X = sp.csr_array(generator.normal(size=(90, 30)) * (generator.random((90, 30)) < 0.1))
+    shift, weights, x = generator.normal(size=30), generator.random(90), generator.normal(size=30)
+    parts = X.data, X.indices.astype(index_type), X.indptr.astype(index_type)
+    found = _kernels.products.multiply_normal(*parts, shift, weights, x, 4, 2)
+    Z = X.toarray() - shift
+    assert_allclose(found, Z.T @ (weights * (Z @ x)))

@@ -64,6 +64,17 @@ class Design:
         """X itself if it is dense, and otherwise as CSC."""
         return self.matrix.tocsc() if self.is_sparse else self.matrix
 
+    @cached_property
+    def _filled(self) -> np.ndarray:
+        """Which columns of a sparse X store most of their entries."""
+        X = self.matrix
+        counts = (
+            np.diff(X.indptr)
+            if X.format == "csc"
+            else np.bincount(X.indices, minlength=self.n_features)
+        )
+        return counts > self.n_rows / 2
+
     def require_finite(self) -> None:
         require_finite(self.matrix, "X", self.names, first_row=self.first_row)
 
@@ -94,9 +105,9 @@ class Design:
         """
         if not self.is_sparse:
             return Design(self.matrix, self.names, origin)
-        X = self.by_columns.astype(np.float64, copy=False)
-        filled = (np.diff(X.indptr) > self.n_rows / 2) & (origin != 0)
+        X, filled = self.matrix.astype(np.float64, copy=False), self._filled & (origin != 0)
         if filled.any():
+            X = self.by_columns.astype(np.float64, copy=False)
             explicit = sp.csc_array(X[:, filled].toarray() - origin[filled])
             order = np.argsort(np.r_[np.flatnonzero(~filled), np.flatnonzero(filled)])
             X = sp.hstack([X[:, ~filled], explicit], format="csc")[:, order]

@@ -31,12 +31,15 @@ def column_label(names: np.ndarray | None, index: int) -> str:
     return str(index) if names is None else repr(names[index])
 
 
-def check_matrix(X: Any, name: str = "X") -> Matrix:
-    """Return `X` as a `Matrix`, without a copy where it is one. Missing values become NaN."""
+def check_matrix(X: Any, name: str = "X", canonical: bool = True) -> Matrix:
+    """Return `X` as a `Matrix`, without a copy where it is one. Missing values become NaN.
+
+    Unless `canonical`, sparse entries may repeat or be out of order, which a product allows.
+    """
     is_sparse = sp.issparse(X)
     matrix = X if is_sparse else as_floats(X, name)
     check_shape(matrix.shape, name)
-    return _check_sparse(matrix, name) if is_sparse else matrix
+    return _check_sparse(matrix, name, canonical) if is_sparse else matrix
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -131,7 +134,7 @@ def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
         raise type(error)(f"{name} holds a value that is not a number: {error}") from error
 
 
-def _check_sparse(X: Any, name: str) -> Matrix:
+def _check_sparse(X: Any, name: str, canonical: bool) -> Matrix:
     # A new object over the same arrays: flags cached on X may be stale, and X must not change.
     try:
         if X.format == "coo":
@@ -149,7 +152,7 @@ def _check_sparse(X: Any, name: str) -> Matrix:
     X.data = as_floats(X.data, name)
     if X.format == "coo":
         return X.tocsr()
-    if not X.has_canonical_format:
+    if canonical and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X

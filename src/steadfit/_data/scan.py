@@ -114,6 +114,8 @@ class Scanner:
         if filled is None and n_stripes < 4 and self.width >= 128:
             n_panels = count_stripes(min(self.width / 64, ends[-1] / 64), n_stripes)
             n_panels = min(n_panels, max(2 // n_stripes, self.width // 512 * 2))
+        elif filled is None and n_stripes == 1 and ends[-1] * self.width**2 > 4e6:
+            n_stripes = 2
         elif filled is not None:
             n_rounds = int(view.matrix.nnz**2 / self.design.n_rows * 30 / _WORK_PER_ROUND) + 1
         with _kernels.parallel() as n_threads:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from steadfit._data.arguments import check_flag
 from steadfit._data.dataset import Dataset, RowSource, Source, Summarised
 from steadfit._data.design import Design
-from steadfit._data.inputs import column_label, is_lazy
+from steadfit._data.inputs import check_matrix, column_label, column_names, is_lazy
 from steadfit._estimator import Estimator
 from steadfit.exceptions import RankWarning
 
@@ -103,17 +103,17 @@ class LinearModel(RegressorMixin, Estimator):
         warnings.warn(message, DataConversionWarning, stacklevel=3)
         return read_data(X, y[:, 0] if is_lazy(y) else np.asarray(y)[:, 0], sample_weight)
 
-    def _read_design(self, X: Any) -> Design:
+    def _read_design(self, X: Any, canonical: bool = True) -> Design:
         """New rows for a fitted model."""
         self._require_fitted()
-        design = Design.from_input(X)
+        design = Design(check_matrix(X, canonical=canonical), column_names(X))
         self._check_columns(X, design.n_features)
         return design
 
     def predict(self, X: Any) -> Any:
         """Return ``X @ coef_.T + intercept_`` in float64; lazily, for a Dask array."""
         if not is_lazy(X):
-            return self._predict(self._read_design(X))
+            return self._predict(self._read_design(X, canonical=False))
         from steadfit._data.blocks import map_rows
 
         self._require_fitted()

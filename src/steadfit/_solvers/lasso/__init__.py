@@ -9,7 +9,7 @@ from steadfit._data.moments import Moments
 from steadfit._solvers.lasso.columns import Standardised, from_gram, standardise
 from steadfit._solvers.lasso.problem import Problem, Settings
 
-__all__ = ["Settings", "Solution", "solve_elastic_net", "solve_quadratic"]
+__all__ = ["Settings", "Solution", "solve_elastic_net", "solve_once", "solve_quadratic"]
 
 
 class Solution(NamedTuple):
@@ -28,7 +28,7 @@ def solve_elastic_net(
     target: int = 0,
 ) -> Solution:
     """Minimise RSS / (2 Σw) + alpha Σ f_j (ρ |b_j| + (1 − ρ) b_j² / 2) within the bounds."""
-    return _solve(standardise(data, settings.fit_intercept), alpha, settings, start, target)
+    return solve_once(standardise(data, settings.fit_intercept), alpha, settings, start, target)
 
 
 def solve_quadratic(
@@ -47,12 +47,13 @@ def solve_quadratic(
     bordered[:p, :p], bordered[:p, p], bordered[p, :p] = gram, linear, linear
     # In place of y'y, which only sets the scale of the tolerances: the most one column explains.
     bordered[p, p] = np.max(linear**2 / np.where(diagonal > 0, diagonal, np.inf))
-    return _solve(from_gram(bordered, p), alpha, settings, start, 0)
+    return solve_once(from_gram(bordered, p), alpha, settings, start, 0)
 
 
-def _solve(
+def solve_once(
     design: Standardised, alpha: float, settings: Settings, start: np.ndarray | None, target: int
 ) -> Solution:
+    """The same, on columns that are already prepared."""
     found = Problem(design, settings, target, start).solve(np.array([alpha], dtype=np.float64))
     intercept, gap = float(found.intercepts[0]), float(found.dual_gaps[0])
     return Solution(found.coefs[0], intercept, gap, int(found.n_iter[0]), found.converged)

@@ -1,6 +1,6 @@
 """The scales of Gaussian noise and a Gaussian prior under which the data are most probable."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -31,14 +31,16 @@ def maximise_evidence(
     noise = None if noise_scale is None else (noise_scale / y_unit) ** 2
     prior = None if prior_scale is None else (prior_scale * x_unit / y_unit) ** 2
 
-    def at(log_alpha: float) -> tuple[float, float, float]:
-        """σ², the log evidence, and twice its derivative in log α."""
+    def at(log_alpha: Any) -> tuple[Any, Any, Any]:
+        """σ², the log evidence, and twice its derivative in log α; at one α or at several."""
         alpha = np.exp(log_alpha)
-        shares = alpha / (eigenvalues + alpha)
-        misfit = squares @ shares
-        variance = noise or (alpha * prior if prior else misfit / df) or np.finfo(float).tiny
-        value = -(df * np.log(2 * np.pi * variance) - np.log(shares).sum() + misfit / variance) / 2
-        slope = (1 - shares) @ (1 - squares * shares / variance)
+        shares = alpha[..., None] / np.add.outer(alpha, eigenvalues)
+        misfit = shares @ squares
+        variance = noise or np.maximum(
+            alpha * prior if prior else misfit / df, np.finfo(float).tiny
+        )
+        value = (np.log(shares).sum(-1) - df * np.log(2 * np.pi * variance) - misfit / variance) / 2
+        slope = (1 - shares).sum(-1) - ((1 - shares) * shares) @ squares / variance
         return variance, value, slope + (misfit / variance - df) * (noise is None)
 
     if noise and prior:
@@ -47,7 +49,7 @@ def maximise_evidence(
         grid = np.arange(
             np.log(eigenvalues[:-1].min(initial=1)) - 60, 30 - np.log(min(prior or 1, 1))
         )
-        k = int(np.argmax([at(log_alpha)[1] for log_alpha in grid]))
+        k = int(np.argmax(at(grid)[1]))
         low, best, high = grid[max(k - 1, 0)], grid[k], grid[min(k + 1, len(grid) - 1)]
         if at(low)[2] > 0 > at(high)[2]:
             best = brentq(lambda log_alpha: at(log_alpha)[2], low, high, xtol=1e-13)

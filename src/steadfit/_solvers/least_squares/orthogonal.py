@@ -11,6 +11,7 @@ from steadfit._data.triangles import EPSILON, orthogonalise, power_of_two
 _MAX_CONDITION = 100
 """One pass loses orthogonality in proportion to the condition number: 1e-14 at this one."""
 _MAX_LOSS = 3e-14
+_ROWS_CHECKED = 24
 
 
 def rounding_noise(norms: np.ndarray, n_rows: int) -> np.ndarray:
@@ -43,7 +44,7 @@ def _orthonormalise(design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     columns, norms, scale = _scaled_copy(design)
     r, independent = orthogonalise(columns, rounding_noise(norms, design.n_rows))
     q = columns[:, : len(independent)]
-    step = r[:, independent] / norms[independent]
+    step = r / norms if len(independent) == len(norms) else r[:, independent] / norms[independent]
     while q.size and lapack.dtrcon(step)[0] * _MAX_CONDITION < 1 and _loss(q) > _MAX_LOSS:
         step, kept = orthogonalise(q)
         if len(kept) < len(independent):
@@ -51,13 +52,20 @@ def _orthonormalise(design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         r = blas.dtrmm(1.0, step, r, overwrite_b=True)
         if abs(step.diagonal() - 1).max() < 1e-3:
             break
-    return (q if 2 * q.size > columns.size else q.copy(order="F")), r * scale, independent
+    r *= scale
+    return (q if 2 * q.size > columns.size else q.copy(order="F")), r, independent
 
 
 def _loss(q: np.ndarray) -> float:
-    """About the longest row of Q'Q − I, from its product with two vectors of erratic signs."""
+    """About the largest entry of Q'Q − I. Two vectors of erratic signs show its longest rows."""
     signs = np.sign(np.sin(np.arange(1.0, 2 * q.shape[1] + 1) ** 2)).reshape(-1, 2)
-    return abs(q.T @ (q @ signs) - signs).max()
+    lengths = abs(q.T @ (q @ signs) - signs).max(axis=1)
+    if not _MAX_LOSS < lengths.max() < _MAX_LOSS * len(lengths) ** 0.5:
+        return lengths.max()
+    longest = np.argsort(lengths)[-_ROWS_CHECKED:]
+    rows = q[:, longest].T @ q
+    rows[np.arange(len(longest)), longest] -= 1
+    return abs(rows).max()
 
 
 def _scaled_copy(design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -141,9 +141,13 @@ class Half:
             above, below = self.matrix @ self.basis, factor @ self.gram
             loss = self._squared_loss(factor, above, below) if with_loss else 0.0
         else:
-            if self.is_sparse_kl:
-                above, _, losses = self._stored_sums(factor, with_losses=with_loss)
-                below = np.broadcast_to(self._column_sums, above.shape)
+            if self.noise.is_kl and self.matrix.is_complete:
+                below = np.broadcast_to(self._column_sums, factor.shape)
+                if self.matrix.is_sparse:
+                    above, _, losses = self._stored_sums(factor, with_losses=with_loss)
+                else:  # the gradient is the difference of the two
+                    above, _, losses = self._sums("gradient", factor, with_losses=with_loss)
+                    np.maximum(above + below, 0, out=above)
             else:
                 above, below, losses = self._sums("ratio", factor, with_losses=with_loss)
             loss = losses.sum() if with_loss else 0.0
