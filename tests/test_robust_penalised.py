@@ -105,3 +105,12 @@ def test_the_curve_is_that_of_separate_fits(loss):
     limit = 2.5 * np.median(sizes, axis=1).min() / 0.6745
     assert_allclose(model.cv_result_.mean, (np.minimum(sizes, limit) ** 2).mean(axis=1), 5e-3)
     assert model.alpha_ == model.cv_result_.best_1se
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+def test_the_absolute_loss_on_a_sparse_design_is_exact(alpha):
+    X = sp.random_array((3000, 150), density=0.03, format="csr", rng=rng(0))
+    y = X @ rng(1).normal(size=150) + rng(2).standard_cauchy(3000)
+    model = RobustRegression("absolute", alpha=alpha).fit(X, y)
+    least = least_absolute_objective(X, y, alpha=alpha)
+    assert absolute_objective(model, X, y) == pytest.approx(least, rel=1e-9)

@@ -10,8 +10,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from steadfit._data.dataset import Dataset
+from steadfit._data.inputs import Matrix
 from steadfit._solvers.robust.descent import Estimate
 from steadfit._solvers.robust.interior import ROWS_AT_A_TIME, Program, Solution, solve_program
 from steadfit._solvers.robust.joint import MedianRule, exact_floor, fit_jointly
@@ -22,6 +24,7 @@ from steadfit.losses import Absolute
 _SMOOTHING = 0.3  # the sigma, in scales, of the Huber loss that gives the approximate fit
 _GROSS = 1e4  # in half-widths of the band; larger residuals would swamp the program's precision
 _MAX_GAP = 1e-9
+_ALWAYS_DENSE = 100  # columns
 
 
 class _Band(NamedTuple):
@@ -96,19 +99,37 @@ def _split(block: Dataset, reader: Reader, band: _Band) -> tuple[list[np.ndarray
     w[-1], y[-1] = shares.sum(), shares @ heights
     del residuals, signs, heights, shares
 
-    z = np.empty((len(y), len(pull)))
-    for start in range(0, len(inside), ROWS_AT_A_TIME):
-        rows = inside[start : start + ROWS_AT_A_TIME]
-        z[start : start + len(rows)] = reader.restrict(reader.frame.table(block.take(rows))[0])
-    z[-1], y[-1] = pull / (w[-1] or 1), y[-1] / (w[-1] or 1)
-    return [z], [y], [w]
+    y[-1] /= w[-1] or 1
+    return [_stack(block, reader, inside, pull / (w[-1] or 1))], [y], [w]
+
+
+def _stack(block: Dataset, reader: Reader, rows: np.ndarray, last: np.ndarray) -> Matrix:
+    """These rows of Z, and one more."""
+    if reader.keeps_sparse(block) and len(last) > _ALWAYS_DENSE:
+        scaled = block.design.by_rows[rows] @ sp.diags_array(1 / reader.frame.scale[:-1])
+        table = sp.hstack([sp.csr_array(np.ones((len(rows), 1))), scaled], format="csr")
+        return sp.vstack([table[:, reader.free], sp.csr_array(last[None])], format="csr")
+    z = np.empty((len(rows) + 1, len(last)))
+    for start in range(0, len(rows), ROWS_AT_A_TIME):
+        some = rows[start : start + ROWS_AT_A_TIME]
+        z[start : start + len(some)] = reader.restrict(reader.frame.table(block.take(some))[0])
+    z[-1] = last
+    return z
+
+
+def _join(pieces: list[Matrix]) -> Matrix:
+    if len(pieces) == 1:
+        return pieces[0]
+    if any(map(sp.issparse, pieces)):
+        return sp.vstack(list(map(sp.csr_array, pieces)), format="csr")
+    return np.concatenate(pieces)
 
 
 def _solve_band(
     reader: Reader, band: _Band, penalty: Penalty, parts: tuple[list[np.ndarray], ...]
 ) -> tuple[Solution, int, bool]:
     """The solution, the number of rows in the band, and whether the means stayed positive."""
-    z, y, w = (pieces[0] if len(pieces) == 1 else np.concatenate(pieces) for pieces in parts)
+    z, y, w = map(_join, parts)
     means = np.cumsum([len(piece) for piece in parts[1]]) - 1
     is_slope = 1.0 * (reader.free > 0)
     l1, l2 = penalty.l1 * is_slope, penalty.l2 * is_slope

@@ -1,4 +1,4 @@
-"""Least absolute deviations on a dense matrix, by a primal-dual interior-point method.
+"""Least absolute deviations by a primal-dual interior-point method.
 
 Each absolute value in the objective is a term t = u − v, with u, v > 0, and has a multiplier a in
 (−1, 1). The method (Frisch-Newton, with Mehrotra's corrector) follows u(1 − a) = v(1 + a) = μ down
@@ -11,8 +11,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lstsq
 
+from steadfit._data.inputs import Matrix
 from steadfit._solvers.robust.linear import Solver, semidefinite_solver
 
 ROWS_AT_A_TIME = 1024
@@ -25,7 +27,7 @@ _SIDES = np.array([[1.0], [-1.0]])
 class Program:
     """Minimise Σ w·|y − z·b| + Σ l1·|offset + b| + Σ l2·(offset + b)²/2 over b."""
 
-    z: np.ndarray
+    z: Matrix
     y: np.ndarray
     w: np.ndarray
     l1: np.ndarray
@@ -62,7 +64,7 @@ class Program:
         gram, roots, step = np.diag(self.l2), np.sqrt(d[:n])[:, None], max(ROWS_AT_A_TIME, 4 * k)
         for start in range(0, n, step):
             rows = self.z[start : start + step] * roots[start : start + step]
-            gram += rows.T @ rows
+            gram += (rows.T @ rows.tocsr()).toarray() if sp.issparse(rows) else rows.T @ rows
         gram[self.penalised, self.penalised] += d[n:]
         return semidefinite_solver(gram)
 
@@ -132,7 +134,7 @@ def _onto_face(program: Program, b: np.ndarray, at_zero: np.ndarray, noise: floa
     exact, free = b.copy(), np.ones(len(b), dtype=bool)
     exact[dropped], free[dropped] = -program.offset[dropped], False
     if len(rows) and free.any():
-        z = program.z[rows]
+        z = program.z[rows].toarray() if sp.issparse(program.z) else program.z[rows]
         exact[free] += lstsq(
             z[:, free], program.y[rows] - z @ exact, cond=1e-10, lapack_driver="gelsy"
         )[0]

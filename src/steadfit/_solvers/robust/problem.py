@@ -36,6 +36,12 @@ class Reader:
         """The frequencies, scaled to average 1 over the rows in use of the whole source."""
         return None if block.weights is None else block.weights / self.mean_weight
 
+    def keeps_sparse(self, block: Dataset) -> bool:
+        """Whether the block is still mostly zeros in these coordinates."""
+        if not block.design.is_sparse or self.basis is not None or self.frame.origin[:-1].any():
+            return False
+        return 5 * block.design.matrix.nnz < block.n_rows * (1 + block.n_features)
+
     def sweep(
         self, block: Dataset, coef: np.ndarray, loss: Loss | None, damping: float | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,17 +66,12 @@ class Reader:
     def _run(
         self, kernel: str, block: Dataset, arguments: Any, width: int, with_gram: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        n, q, view = (
-            block.n_rows,
-            1 + block.n_features,
-            block.view(self.frame.origin, self.frame.scale),
-        )
+        n, q = block.n_rows, 1 + block.n_features
+        view = block.view(self.frame.origin, self.frame.scale)
         order = with_gram * (q if self.basis is None else self.basis.shape[1])
         # The stripes' Gram matrices together stay far smaller than X.
         n_stripes = min(count_stripes(n * (q + 16), 2**15), count_stripes(n + 32 * q, 16 * q))
-        stored_only = (
-            block.design.is_sparse and 5 * view.matrix.nnz < n * q and not view.origin[:-1].any()
-        )
+        stored_only = self.keeps_sparse(block)
         sums = np.zeros((n_stripes, width))
         grams = np.zeros((n_stripes, order, order)) if with_gram else None
         per_row = 6 * view.matrix.nnz / n if stored_only else q
