@@ -351,8 +351,8 @@ def test_non_finite_values_are_located(shape, container, value, word, row):
     ("options", "message"),
     [
         ({"alphas": 0}, "alphas must be at least 1"),
-        ({"alphas": []}, "alphas must be a count or a list"),
-        ({"alphas": [1, -1]}, "not negative"),
+        ({"alphas": []}, "alphas must be a number or a list"),
+        ({"alphas": [1, -1]}, "alphas must be at least 0"),
         ({"alphas": [1, np.nan]}, "finite"),
         ({"alphas": 10**13}, "memory"),
         ({"eps": 0}, "eps"),

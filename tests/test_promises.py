@@ -80,7 +80,7 @@ def test_the_container_does_not_matter_and_is_not_changed(model):
 def test_float32_gives_the_same_fit(model):
     X, y = sample()
     expected, single = outcome(fitted(model, X, y), X), X.astype("f4")
-    tolerance = 1e-7 if hasattr(model, "predict") else 2e-2  # NMF works in float32
+    tolerance = 1e-7 if hasattr(model, "predict") else 1e-4  # NMF returns float32
     assert_same_fit(outcome(fitted(model, single, y), single), expected, tolerance)
 
 

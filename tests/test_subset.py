@@ -38,7 +38,7 @@ def test_reproduces_leaps(data_dir, name):
     model = BestSubset("cp", max_size=len(expected)).fit(X, y)
     assert model.optimal_
     assert [s.indices.tolist() for s in model.subsets_[1:]] == [e["indices"] for e in expected]
-    for ours, theirs in [("rss", "rss"), ("cp", "cp"), ("adjusted_r2", "adjr2")]:
+    for ours, theirs in [("rss", "rss"), ("cp", "cp"), ("adj_r2", "adjr2")]:
         assert_allclose(model.scores_[ours][1:], [e[theirs] for e in expected], rtol=1e-8)
     # leaps counts the intercept, but measures from the likelihood of the null model.
     bic = model.scores_["bic"][1:] - model.scores_["bic"][0] + np.log(len(y))

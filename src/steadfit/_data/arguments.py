@@ -1,4 +1,4 @@
-"""Checks of scalar arguments. Each error names the argument, the rule and the value."""
+"""Checks of arguments. Each error names the argument, the rule and the value."""
 
 import math
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
+
+from steadfit._data.inputs import as_floats
 
 Choice = TypeVar("Choice")
 _REAL_TYPES: Any = (float, int, Real)  # the built-in types first, since they are quick to test
@@ -68,3 +70,22 @@ def check_seed(random_state: Any) -> np.random.Generator:
     elif not isinstance(random_state, np.random.Generator | None):
         check_integer("random_state", random_state, at_least=0)
     return np.random.default_rng(random_state)
+
+
+def check_alphas(name: str, alphas: Any) -> np.ndarray:
+    """One penalty or several, as a vector."""
+    if np.isscalar(alphas) or alphas is None:
+        return np.array([check_number(name, alphas, at_least=0)])
+    values = np.atleast_1d(as_floats(alphas, name)).astype(np.float64)
+    if values.ndim != 1 or len(values) == 0:
+        raise ValueError(f"{name} must be a number or a list of numbers, got shape {values.shape}")
+    for value in (values.min(), values.max()):
+        check_number(name, value, at_least=0)
+    return values
+
+
+def check_grid(alphas: Any) -> int | np.ndarray:
+    """A number of penalties to take from the data, or the penalties themselves."""
+    if isinstance(alphas, Integral):
+        return check_integer("alphas", alphas, at_least=1)
+    return check_alphas("alphas", alphas)

@@ -47,6 +47,9 @@ class FTest:
     df_resid: float
     p_value: float
 
+    def __str__(self) -> str:
+        return f"F({self.df:g}, {self.df_resid:g}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+
     @classmethod
     def from_statistic(cls, statistic: float, df: float, df_resid: float) -> "FTest":
         return cls(float(statistic), df, df_resid, float(special.fdtrc(df, df_resid, statistic)))

@@ -1,6 +1,6 @@
 """The cross-validation curve that every model reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -81,6 +81,13 @@ class CVResult:
         best = order[np.nanargmin(mean[order])]
         within = order[np.argmax(mean[order] <= mean[best] + np.nan_to_num(stderr[best]))]
         return cls(parameter, grid, mean, stderr, fold_errors, int(best), int(within))
+
+    def _times_square(self, unit: float) -> "CVResult":
+        """With errors that were measured in `unit`, where no square overflows, in their own."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, stderr = self.mean * unit * unit, self.stderr * unit * unit
+            folds = None if self.fold_errors is None else self.fold_errors * unit * unit
+        return replace(self, mean=mean, stderr=stderr, fold_errors=folds)
 
     @property
     def best_min(self) -> Any:

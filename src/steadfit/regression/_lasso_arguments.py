@@ -2,13 +2,18 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from steadfit._data.arguments import check_choice, check_flag, check_integer, check_number
+from steadfit._data.arguments import (
+    check_choice,
+    check_flag,
+    check_grid,
+    check_integer,
+    check_number,
+)
 from steadfit._data.dataset import Source
 from steadfit._data.inputs import as_floats
 from steadfit._data.limits import require_memory
@@ -82,17 +87,10 @@ def check_inert(given: Mapping[str, Any]) -> None:
         check_choice("precompute", precompute, ("auto",))
 
 
-def check_alphas(alphas: Any) -> int | np.ndarray:
+def falling_grid(alphas: Any) -> int | np.ndarray:
     """The size of a default grid, or the given alphas in decreasing order."""
-    if alphas is None or isinstance(alphas, Integral):
-        return check_integer("alphas", 100 if alphas is None else alphas, at_least=1)
-    values = as_floats(alphas, "alphas").astype(np.float64)
-    if values.ndim != 1 or values.size == 0:
-        raise ValueError(f"alphas must be a count or a list of values, got shape {values.shape}")
-    values.sort()
-    if not 0 <= values[0] <= values[-1] < np.inf:
-        raise ValueError("alphas must be finite and not negative")
-    return values[::-1].copy()
+    grid = check_grid(100 if alphas is None else alphas)
+    return grid if isinstance(grid, int) else np.sort(grid)[::-1].copy()
 
 
 def check_eps(eps: Any, n_rows: float, n_features: int) -> float:

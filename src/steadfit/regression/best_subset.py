@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -111,7 +111,7 @@ class BestSubset(LinearModel):
     candidates_ : list of Subset
         The same with the runners-up, by size and then by RSS.
     scores_ : dict of str to ndarray
-        For each candidate: "size", "rss", "r2", "adjusted_r2", "cp", "aic" and "bic".
+        For each candidate: "size", "rss", "r2", "adj_r2", "cp", "aic" and "bic".
     cv_result_ : CVResult
         The held-out error of each size, for ``size="cv"``.
     n_features_in_ : int
@@ -248,10 +248,7 @@ def _choose(selection: Selection, size: int | str) -> int:
 def _curve(selection: Selection, errors: np.ndarray, weights: np.ndarray) -> CVResult:
     """Choose on the relative errors, and report them in the units of y."""
     curve = CVResult.from_folds("size", selection.sizes, errors, weights, "smallest")
-    unit = selection.problem.spread[-1]
-    with np.errstate(over="ignore"):
-        mean, stderr, errors = (e * unit * unit for e in (curve.mean, curve.stderr, errors))
-    return replace(curve, mean=mean, stderr=stderr, fold_errors=errors)
+    return curve._times_square(selection.problem.spread[-1])
 
 
 def _attributes(selection: Selection, request: Request, place: int, gap: float) -> dict[str, Any]:

@@ -15,11 +15,11 @@ from steadfit.evaluation.cv_result import RULES, CVResult, pool_errors
 from steadfit.evaluation.splitting import make_folds
 from steadfit.regression._base import LinearModel
 from steadfit.regression._lasso_arguments import (
-    check_alphas,
     check_eps,
     check_inert,
     check_settings,
     default_grid,
+    falling_grid,
     warn_unconverged,
 )
 from steadfit.regression.lasso import fitted_attributes
@@ -124,7 +124,7 @@ class ElasticNetCV(LinearModel):
 
     def _fit(self, data: RowSource) -> dict[str, Any]:
         candidates, rule = self._candidates(data), check_choice("rule", self.rule, RULES)
-        alphas = check_alphas(self.alphas)
+        alphas = falling_grid(self.alphas)
         eps = check_eps(self.eps, data.sample_size, data.n_features)
         folds = make_folds(self.cv, data, self.random_state)
         with _kernels.parallel(), progress(self.verbose, folds.n_folds, "fold") as tick:

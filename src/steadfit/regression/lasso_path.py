@@ -11,10 +11,10 @@ from steadfit._solvers.lasso.columns import standardise
 from steadfit._solvers.lasso.problem import DEFAULT_MAX_ITER, DEFAULT_TOL, Problem, Solutions
 from steadfit.regression._base import read_data, require_weight
 from steadfit.regression._lasso_arguments import (
-    check_alphas,
     check_eps,
     check_settings,
     default_grid,
+    falling_grid,
     warn_unconverged,
 )
 
@@ -94,7 +94,7 @@ def lasso_path(
     data = read_data(X, y, sample_weight)
     require_weight(data)
     settings = check_settings(data, l1_ratio, given)
-    grid, eps = check_alphas(alphas), check_eps(eps, data.sample_size, data.n_features)
+    grid, eps = falling_grid(alphas), check_eps(eps, data.sample_size, data.n_features)
     design = standardise(data, settings.fit_intercept, many_solves=True)
     problems = [Problem(design, settings, target) for target in range(data.n_targets)]
     if isinstance(grid, int):

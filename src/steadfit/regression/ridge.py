@@ -1,14 +1,19 @@
 """Ridge regression, and its path."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from steadfit._data.arguments import check_choice, check_flag, check_integer, check_number
+from steadfit._data.arguments import (
+    check_alphas,
+    check_choice,
+    check_flag,
+    check_grid,
+    check_integer,
+    check_number,
+)
 from steadfit._data.dataset import Source
-from steadfit._data.inputs import as_floats
 from steadfit._solvers.least_squares.ordinary import MAX_ITER, TOL
 from steadfit._solvers.least_squares.positive import solve_positive
 from steadfit._solvers.least_squares.ridge import from_spectrum, solve_ridge
@@ -22,31 +27,16 @@ __all__ = ["Ridge", "RidgePath", "ridge_path"]
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-def check_alphas(name: str, alphas: Any) -> np.ndarray:
-    """One penalty or several, as a vector."""
-    if np.isscalar(alphas) or alphas is None:
-        return np.array([check_number(name, alphas, at_least=0)])
-    values = np.atleast_1d(as_floats(alphas, name)).astype(np.float64)
-    if values.ndim != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a number or a list of numbers, got shape {values.shape}")
-    for value in (values.min(), values.max()):
-        check_number(name, value, at_least=0)
-    return values
-
-
-def check_grid(alphas: Any) -> int | np.ndarray:
-    """A number of penalties to take from the data, or the penalties themselves."""
-    if isinstance(alphas, Integral):
-        return check_integer("alphas", alphas, at_least=1)
-    return check_alphas("alphas", alphas)
-
-
-def ridge_attributes(solution: Solution, alphas: np.ndarray, shared: bool) -> dict[str, Any]:
+def ridge_attributes(
+    solution: Solution, alphas: np.ndarray, shared: bool, flat: bool
+) -> dict[str, Any]:
     """The fitted attributes; `alpha_` and `df_` are numbers if the targets share an alpha."""
     df = solution.df
     if df is None:
         df = np.full_like(alphas, np.nan if solution.rank is None else solution.rank)
     fitted = linear_attributes(solution.coefs, solution.intercepts, flat=len(alphas) == 1)
+    if not flat:  # scikit-learn's ridge flattens only the coefficients of a one-column y
+        fitted["intercept_"] = solution.intercepts
     fitted |= (
         {"alpha_": float(alphas[0]), "df_": float(df[0])}
         if shared
@@ -141,7 +131,7 @@ class Ridge(StreamingModel):
                 solution = solve_ridge(data, self.fit_intercept, alphas, max_iter, tol)
         warn_if_unconverged(solution)
         progress = {"n_iter_": solution.n_iter, "optimality_": solution.optimality}
-        return ridge_attributes(solution, alphas, shared) | progress
+        return ridge_attributes(solution, alphas, shared, data.flat) | progress
 
     def _solve_constrained(self, data: Source) -> tuple[Solution, np.ndarray]:
         name = "radius" if self.df is None else "df"

@@ -1,13 +1,12 @@
 """Ridge regression with its penalty chosen by cross-validation."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from steadfit._data.arguments import check_choice, check_flag
+from steadfit._data.arguments import check_choice, check_flag, check_grid
 from steadfit._data.dataset import Dataset, RowSource
 from steadfit._data.folds import FoldMoments, Folds
 from steadfit._solvers.least_squares import validation
@@ -17,7 +16,7 @@ from steadfit._solvers.least_squares.spectrum import Spectrum, decompose
 from steadfit.evaluation.cv_result import RULES, CVResult, pool_errors
 from steadfit.evaluation.splitting import make_folds
 from steadfit.regression._base import LinearModel
-from steadfit.regression.ridge import check_grid, ridge_attributes
+from steadfit.regression.ridge import ridge_attributes
 
 __all__ = ["RidgeCV"]
 
@@ -123,7 +122,7 @@ class RidgeCV(LinearModel):
         scores = np.array([-result.mean[result.index(rule)] for result in results])
         shared = len(results) == 1
         return (
-            ridge_attributes(from_spectrum(spectrum, chosen), chosen, shared)
+            ridge_attributes(from_spectrum(spectrum, chosen), chosen, shared, data.flat)
             | stored
             | {
                 "cv_result_": results[0] if shared else results,
@@ -206,14 +205,11 @@ class RidgeCV(LinearModel):
 
 
 def _curve_result(curves: _Curves, k: int, alphas: np.ndarray) -> CVResult:
-    """The choices are made in scaled units, where no square overflows or vanishes."""
-    result = CVResult.from_curve("alpha", alphas, curves.mean[k], curves.stderr[k], None, "largest")
-    with np.errstate(over="ignore", invalid="ignore"):
-        square = np.float64(curves.unit) ** 2
-        folds = None if curves.fold_errors is None else curves.fold_errors[:, k] * square
-        return replace(
-            result, mean=result.mean * square, stderr=result.stderr * square, fold_errors=folds
-        )
+    folds = None if curves.fold_errors is None else curves.fold_errors[:, k]
+    result = CVResult.from_curve(
+        "alpha", alphas, curves.mean[k], curves.stderr[k], folds, "largest"
+    )
+    return result._times_square(curves.unit)
 
 
 def _warn_at_edge(results: list[CVResult], useful: np.ndarray) -> None:

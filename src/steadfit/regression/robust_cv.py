@@ -12,7 +12,7 @@ from steadfit._solvers.robust import solve_robust
 from steadfit._solvers.robust.validation import cross_validate
 from steadfit.evaluation.cv_result import RULES, CVResult
 from steadfit.evaluation.splitting import make_folds
-from steadfit.regression._lasso_arguments import check_alphas
+from steadfit.regression._lasso_arguments import falling_grid
 from steadfit.regression._robust_base import RobustModel
 
 __all__ = ["RobustRegressionCV"]
@@ -80,7 +80,7 @@ class RobustRegressionCV(RobustModel):
 
     def _fit(self, data: RowSource) -> dict[str, Any]:
         settings, rule = self._settings(), check_choice("rule", self.rule, RULES)
-        alphas = None if self.alphas is None else check_alphas(self.alphas)
+        alphas = None if self.alphas is None else falling_grid(self.alphas)
         if isinstance(alphas, np.ndarray) and not alphas.all():
             raise ValueError("alphas must be positive; for no penalty, use RobustRegression")
         if not isinstance(data, Dataset):
@@ -92,10 +92,7 @@ class RobustRegressionCV(RobustModel):
         total = len(alphas) if isinstance(alphas, np.ndarray) else alphas
         with progress(self.verbose, total, "alpha") as on_alpha:
             curve = cross_validate(data, splits, alphas, replace(settings, tol=_FOLD_TOL), on_alpha)
-        result = CVResult.from_folds("alpha", *curve[:3], "largest")
+        result = CVResult.from_folds("alpha", *curve[:3], "largest")._times_square(curve.unit)
         alpha = float(result.grid[result.index(rule)])
-        with np.errstate(over="ignore"):
-            parts = {name: getattr(result, name) for name in ("mean", "stderr", "fold_errors")}
-            result = replace(result, **{k: v * curve.unit * curve.unit for k, v in parts.items()})
         fitted = self._attributes(solve_robust(data, alpha, settings), data)
         return fitted | {"alpha_": alpha, "cv_result_": result}

@@ -17,7 +17,7 @@ from steadfit._solvers.nmf.resistant import group_start, recover_lost, resistant
 from steadfit._solvers.nmf.sample import Sample
 from steadfit._solvers.nmf.scales import GroupScale, Scale
 from steadfit._solvers.nmf.starts import Factors
-from steadfit._solvers.nmf.updates import Penalty
+from steadfit._solvers.nmf.updates import LEAST_ENTRY, Penalty
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ def fit(
         if best.objective.value(rival.W, rival.H) < best.objective.value(best.W, best.H):
             best = rival
     curve = problem.units.restore(best.curve)
+    if settings.multiplies:
+        free = best.H[:, settings.fixed.shape[1] :]
+        free[free <= LEAST_ENTRY] = 0
     if start is None and settings.is_scale_free:
         lengths = starts.relative_lengths(best.H)
         best = replace(best, W=best.W * lengths, H=best.H / lengths)

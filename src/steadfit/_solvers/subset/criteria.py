@@ -47,7 +47,7 @@ class Criteria:
         freedom = self.sample_size - self.intercept - sizes
         return rss / np.where(freedom > 0, freedom, np.nan)
 
-    def adjusted_r2(self, sizes: np.ndarray, rss: np.ndarray) -> np.ndarray:
+    def adj_r2(self, sizes: np.ndarray, rss: np.ndarray) -> np.ndarray:
         return 1 - self.variance(sizes, rss) * (self.sample_size - self.intercept)
 
     def cp(self, sizes: np.ndarray, rss: np.ndarray, rank: int, full_rss: float) -> np.ndarray:

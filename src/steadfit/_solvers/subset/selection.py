@@ -58,7 +58,7 @@ def select(moments: Moments, request: Request, budget: Budget) -> Selection:
     full_rss = problem.full_rss if problem.full_rss > problem.exact else 0
     with np.errstate(over="ignore"):
         scores = {"size": sizes, "rss": rss * spread * moments.weight * spread}
-    scores |= {"r2": 1 - rss, "adjusted_r2": criteria.adjusted_r2(sizes, rss)}
+    scores |= {"r2": 1 - rss, "adj_r2": criteria.adj_r2(sizes, rss)}
     scores["cp"] = criteria.cp(sizes, rss, problem.rank, full_rss)
     for name in ("aic", "bic", "ebic") if request.size == "ebic" else ("aic", "bic"):
         scores[name] = criteria.information(name, sizes, rss)
