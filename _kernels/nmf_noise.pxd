@@ -21,7 +21,7 @@ cdef struct Noise:
     double floor  # DIVERGENCE: the least prediction
     const double* odds  # MIXTURE: of being an outlier at zero residual, by bin of x
     double inverse_width, last_bin
-    double centre, inverse_reach  # MIXTURE: of the prior for the value behind an outlier
+    double centre, inverse_reach, top  # MIXTURE: of the prior for the value behind an outlier
 
 
 cdef inline Noise read_noise(object noise) except *:
@@ -32,7 +32,7 @@ cdef inline Noise read_noise(object noise) except *:
     result.loss = read_loss(noise.loss)
     result.odds = &odds[0]
     result.inverse_width, result.last_bin = 1 / noise.bin_width, odds.shape[0] - 1
-    result.centre, result.inverse_reach = noise.centre, 1 / noise.reach
+    result.centre, result.inverse_reach, result.top = noise.centre, 1 / noise.reach, noise.top
     return result
 
 
@@ -41,16 +41,19 @@ cdef inline void _mixture(
     Py_ssize_t n,
 ) noexcept nogil:
     # Inliers have the density f = exp(shape * (1 - u)), with u = sqrt(1 + r^2 / sigma^2). The true
-    # value behind an outlier has the prior g = 1 / (1 + ((p - centre) / reach)^2). The loss is
-    # -log((f + odds * g) / (1 + odds)). So p is pulled towards x by the chance of an inlier over u,
-    # and towards the centre by that of an outlier; x becomes the point where the two pulls meet.
+    # value behind an outlier has the prior g * h^8, with g = 1 / (1 + ((p - centre) / reach)^2).
+    # h = 1 / (1 + ((p - ceiling) / (2 sigma))^2) above the ceiling, unless x is saturated, and
+    # otherwise 1. The loss is -log((f + odds * g * h^8) / (1 + odds)). So p is pulled towards x by
+    # the chance of an inlier over u, and towards the centre and the ceiling by that of an outlier;
+    # x becomes the point where the pulls meet.
     cdef double odds[CHUNK]
     cdef double likelihood[CHUNK]
     cdef double inverse = 1 / noise.loss.sigma, shape = noise.shape, centre = noise.centre
     cdef double inverse_width = noise.inverse_width, last_bin = noise.last_bin
-    cdef double inverse_reach = noise.inverse_reach
+    cdef double inverse_reach = noise.inverse_reach, top = noise.top
+    cdef double ceiling = at_most(top + 2 * noise.loss.sigma, 1e300)
     cdef double pull = 2 * (noise.loss.sigma * inverse_reach) ** 2 / shape
-    cdef double u, f, g, to_centre
+    cdef double u, f, g, h, h4, over, outlier, to_centre, to_ceiling, pulls
     cdef Py_ssize_t i
     for i in range(n):
         odds[i] = noise.odds[<int>(x[i] * inverse_width if x[i] * inverse_width < last_bin
@@ -59,9 +62,15 @@ cdef inline void _mixture(
         u = square_root(1 + at_most((r[i] * inverse) * (r[i] * inverse), 1e30))
         f, g = exp_minus(shape * (u - 1)), (p[i] - centre) * inverse_reach
         g = 1 / (1 + at_most(g * g, 1e30))
-        likelihood[i], to_centre = f + odds[i] * g, pull * odds[i] * g * g * u
-        weights[i] = (f + to_centre) / (likelihood[i] * u)
-        x[i] = (f * x[i] + to_centre * centre) / (f + to_centre + 1e-300)
+        over = (p[i] - at_most(p[i], ceiling)) * (0.5 * inverse if x[i] < top else 0.0)
+        h = 1 / (1 + at_most(over * over, 1e20))
+        h4 = (h * h) * (h * h)
+        outlier = odds[i] * g * h4 * h4
+        to_centre = pull * outlier * g * u
+        to_ceiling = outlier * h * u * (4 / shape if over > 0 else 0.0)
+        likelihood[i], pulls = f + outlier, f + to_centre + to_ceiling
+        weights[i] = pulls / (likelihood[i] * u)
+        x[i] = (f * x[i] + to_centre * centre + to_ceiling * ceiling) / (pulls + 1e-300)
         r[i] = x[i] - p[i]
     if values:
         for i in range(n):

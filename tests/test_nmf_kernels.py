@@ -1,5 +1,7 @@
 """Each NMF kernel against a few lines of NumPy, at every CPU level."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -70,12 +72,15 @@ def test_tiles_weigh_each_entry(name, order):
     assert_allclose(losses, values.sum(axis=0))
 
 
-def test_the_mixture_pulls_rejected_entries_towards_its_centre():
-    (X, W, H), model = problem(), noise.mixture(0.5, np.array([0.3]), 1.0, 0.7, 2.0)
+@pytest.mark.parametrize("top", [np.inf, 0.25])
+def test_the_mixture_pulls_rejected_entries_towards_its_centre_and_ceiling(top):
+    X, W, H = problem()
+    model = replace(noise.mixture(0.5, np.array([0.3]), 1.0, 0.7, 2.0), top=top)
 
     def values(P):
         inlier = np.exp(noise.INLIER_SHAPE * (1 - np.hypot(1, (X - P) / 0.5)))
-        return -np.log((inlier + 0.3 / (1 + ((P - 0.7) / 2) ** 2)) / 1.3)
+        over = np.maximum(P - top - 1, 0) * (top > X)
+        return -np.log((inlier + 0.3 / (1 + ((P - 0.7) / 2) ** 2) / (1 + over**2) ** 8) / 1.3)
 
     matrix, P = Matrix.of(X, 1.0), W @ H.T
     slopes = (values(P - 1e-6) - values(P + 1e-6)) / 2e-6 / model.value_scale

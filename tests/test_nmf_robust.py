@@ -116,6 +116,18 @@ def test_faces_under_salt_and_pepper(data_dir, loss, share, bound):
     assert error(NMF(40, loss=loss), X, faces) < bound
 
 
+def test_no_component_runs_away_on_a_block_of_rejected_entries(data_dir):
+    faces, rng = np.load(data_dir / "nmf/orl32.npz")["X"] * 1.0, np.random.default_rng(3)
+    X = np.where(rng.random(faces.shape) < 0.3, 235 * rng.integers(2, size=faces.shape), faces)
+    model = NMF(40, loss="adaptive", random_state=3)
+    assert model.inverse_transform(model.fit_transform(X)).max() < 1.5 * 235
+
+
+def test_values_above_saturation_are_restored():
+    V = planted(np.random.default_rng(0))
+    assert error(NMF(4, loss="adaptive"), np.minimum(V, np.quantile(V, 0.9)), V) < 5e-3
+
+
 @pytest.mark.parametrize("loss", ["adaptive", "truncated_cauchy"])
 def test_spectra_with_corrupted_bands(data_dir, loss):
     spectra, rng = np.load(data_dir / "nmf/samson.npz")["X"][::9] * 1.0, np.random.default_rng(0)

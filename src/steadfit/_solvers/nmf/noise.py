@@ -1,7 +1,7 @@
 """The loss of one entry, as the kernels take it, and how each follows from a noise scale."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -53,6 +53,7 @@ class Noise:
     bin_width: float = 1.0
     centre: float = 0.0
     reach: float = math.inf
+    top: float = math.inf
 
     @property
     def is_squared(self) -> bool:
@@ -130,7 +131,9 @@ def learn_mixture(
     they are signal, such as the zeros of a sparse image, are not counted that way.
 
     The true value behind an outlier is expected within a few `spread` of `centre`. That holds the
-    factors in place where most entries are rejected, and fades with the noise.
+    factors in place where most entries are rejected, and fades with the noise. Nor is it expected
+    far above the largest value: a component could otherwise do the work of two, by giving up a
+    small block of entries and growing there without bound.
     """
     top = max(float(values.max()), scale)
     width = max(scale / 2, min(top, 4 * float(values.mean()) + 50 * scale) / MAX_BINS)
@@ -148,4 +151,5 @@ def learn_mixture(
     sigma = SIGMAS["adaptive"] * scale
     inlier_peak = max(1 - rates.sum(), 0.2) / (2 * sigma * k1e(INLIER_SHAPE))
     odds = rates / min(width, scale / 2) / inlier_peak
-    return mixture(sigma, odds, width, centre, math.inf if trust_zeros else PRIOR_REACH * spread)
+    prior_reach = math.inf if trust_zeros else PRIOR_REACH * spread
+    return replace(mixture(sigma, odds, width, centre, prior_reach), top=top)
