@@ -191,6 +191,7 @@ def test_matches_scikit_learn(shape, options, n_targets):
 @pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"])
 def test_takes_the_arguments_of_scikit_learn(name):
     theirs = getattr(linear_model, name)().get_params()
+    theirs.pop("n_alphas", None)  # scikit-learn dropped it in 1.9
     assert globals()[name](**theirs).fit(*base()).coef_.shape == (3,)
 
 
