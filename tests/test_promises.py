@@ -37,7 +37,19 @@ def read_only(X):
     return X
 
 
+def misaligned(array):
+    return np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+def misaligned_sparse(X):
+    X = sp.csr_array(X)
+    X.data, X.indices, X.indptr = map(misaligned, (X.data, X.indices, X.indptr))
+    return X
+
+
 CONTAINERS = [
+    misaligned,
+    misaligned_sparse,
     np.asfortranarray,
     read_only,
     np.ndarray.tolist,
@@ -159,6 +171,17 @@ def test_a_fit_pickles_as_plain_data(model):
     model = fitted(model, X, y)
     assert_plain(vars(model))
     assert_array_equal(outcome(pickle.loads(pickle.dumps(model)), X), outcome(model, X))
+
+
+@each(ALL)
+def test_a_fit_received_in_misaligned_buffers_is_aligned(model):
+    X, y = sample()
+    model, buffers = fitted(model, X, y), []
+    message = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"." + bytes(buffer.raw()))[1:] for buffer in buffers]
+    received = pickle.loads(message, buffers=shifted)
+    assert getattr(received, "coef_" if hasattr(model, "coef_") else "components_").flags.aligned
+    assert_array_equal(outcome(received, X), outcome(model, X))
 
 
 @each(ALL)

@@ -1,5 +1,6 @@
 """What all estimators share: a fit that commits at once, checked columns, and a pickle format."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -43,4 +44,7 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["_format"] > PICKLE_FORMAT:
             raise ValueError(f"this {type(self).__name__} was saved by a newer steadfit; upgrade")
-        super().__setstate__({name: value for name, value in state.items() if name != "_format"})
+        # Arrays that point into a received message may be misaligned, which kernels cannot take.
+        state = deepcopy(state)
+        del state["_format"]
+        super().__setstate__(state)

@@ -1,6 +1,11 @@
-"""Dask arrays as blocks of rows: map a function over the blocks and merge the results."""
+"""Dask arrays as blocks of rows: map a function over the blocks and merge the results.
+
+An array received from another process points into the message, at any address. The kernels need
+aligned ones, so whatever arrives is copied.
+"""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import reduce
 from typing import Any
 
@@ -20,6 +25,19 @@ MAX_COLUMNS = 10_000
 _FAN_IN = 8
 
 
+class Call:
+    """A function with its arguments, as one value that Dask sends once and does not look into."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(deepcopy(state))
+
+    def delayed(self) -> Delayed:
+        return dask.delayed(self, traverse=False)
+
+
 def by_rows(X: Any, name: str = "X") -> da.Array:
     """A Dask array with known chunk sizes, chunked along its rows only."""
     if not isinstance(X, da.Array):
@@ -35,7 +53,7 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int, ...
     check_shape(X.shape, "X")
     return X.map_blocks(
         _map_block,
-        function,
+        Call(function, ()),
         tail,
         chunks=(X.chunks[0], *tail),
         drop_axis=() if tail else 1,
@@ -43,14 +61,14 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int, ...
     )
 
 
-def _map_block(X: Any, function: Callable[[Any], np.ndarray], tail: tuple[int, ...]) -> np.ndarray:
-    return function(X) if X.shape[0] else np.empty((0, *tail))
+def _map_block(X: Any, call: Call, tail: tuple[int, ...]) -> np.ndarray:
+    return call.function(X) if X.shape[0] else np.empty((0, *tail))
 
 
 def compute(task: Delayed) -> Any:
     # Dask's threads are the parallelism here, so BLAS and the kernels keep to one thread each.
     with _kernels.parallel():
-        return task.compute()
+        return deepcopy(task.compute())
 
 
 def add_up(results: Sequence[Delayed]) -> Delayed:
@@ -108,7 +126,7 @@ class Blocks(RowSource):
 
     def map(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
         """``function(block, *args)`` for each block with a row in use, not yet computed."""
-        call = dask.delayed(_Call(function, args), traverse=False, name=None)
+        call = Call(function, args).delayed()
         # Unoptimised, so that an X and a y made from one array share its tasks.
         parts = [
             [None] * self.X.numblocks[0]
@@ -126,31 +144,28 @@ class Blocks(RowSource):
         return compute(add_up(self.map(function, *args)))
 
     def gather(self, finish: Callable[[Any], Result], function: Callable, *args: Any) -> Result:
-        return compute(dask.delayed(finish)(add_up(self.map(function, *args))))
+        total = add_up(self.map(function, *args))
+        return compute(dask.delayed(_finish)(Call(finish, ()).delayed(), total))
 
     def on_sample(
         self, size: int, seed: int, function: Callable[..., Result], *args: Any
     ) -> Result:
         pieces = self.map(_pick, self.draw(size, seed))
-        call = dask.delayed(_Call(function, args), traverse=False)
-        return compute(dask.delayed(_run_on_pieces)(call, pieces))
+        return compute(dask.delayed(_run_on_pieces)(Call(function, args).delayed(), pieces))
 
     def moments(self, triangular: Form = False) -> Moments:
         return self.reduce(Dataset.moments, triangular)
 
 
-class _Call:
-    """A function with its arguments, as one value that Dask does not look into."""
-
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.function, self.args = function, args
-
-
-def _run(call: _Call, *block: Any) -> Any:
+def _run(call: Call, *block: Any) -> Any:
     return call.function(Dataset.from_input(*block), *call.args)
 
 
-def _run_on_pieces(call: _Call, pieces: list[Dataset | None]) -> Any:
+def _finish(call: Call, total: Any) -> Any:
+    return call.function(deepcopy(total))
+
+
+def _run_on_pieces(call: Call, pieces: list[Dataset | None]) -> Any:
     return call.function(Dataset.concatenate([piece for piece in pieces if piece]), *call.args)
 
 

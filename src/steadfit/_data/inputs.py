@@ -142,7 +142,7 @@ def _check_sparse(X: Any, name: str, canonical: bool) -> Matrix:
         elif X.format in ("csr", "csc", "bsr"):
             if X.indptr.size > 1 and (X.indptr[1:] < X.indptr[:-1]).any():
                 raise ValueError("indptr must not decrease")
-            arrays = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))
+            arrays = (np.require(a, None, ["C", "A"]) for a in (X.data, X.indices, X.indptr))
             X = getattr(sp, f"{X.format}_array")(tuple(arrays), shape=X.shape)
             X.check_format(full_check=True)
     except ValueError as error:

@@ -1,6 +1,7 @@
 """The squared loss on a Dask array. W stays in blocks beside the rows of X that it belongs to."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from steadfit import _kernels
-from steadfit._data.blocks import add_up, compute
+from steadfit._data.blocks import Call, add_up, compute
 from steadfit._data.inputs import check_matrix
 from steadfit._solvers.nmf import starts
 from steadfit._solvers.nmf.fit import Fit
@@ -32,24 +33,18 @@ class RowBlocks:
 
     def map(self, function: Callable[..., Any], each: list[Any], *args: Any) -> list[Delayed]:
         """function(matrix, item, *args) for every block, with its item of `each`."""
-        shared = dask.delayed(_Arguments(args), traverse=False)
+        call = Call(function, args).delayed()
         pairs = zip(self.blocks, each, strict=True)
-        return [dask.delayed(_call)(function, X, self.unit, item, shared) for X, item in pairs]
+        return [dask.delayed(_run)(call, X, self.unit, item) for X, item in pairs]
 
     def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
         """The sum of function(matrix, *args) over the blocks."""
         return compute(add_up(self.map(_apply, [function] * len(self.blocks), *args)))
 
 
-@dataclass(frozen=True)
-class _Arguments:
-    """One value for all blocks, which Dask sends once and does not look into."""
-
-    args: tuple[Any, ...]
-
-
-def _call(function: Any, X: Any, unit: float, item: Any, shared: _Arguments) -> Any:
-    return function(Matrix.of(check_matrix(X), unit), item, *shared.args)
+def _run(call: Call, X: Any, unit: float, item: Any) -> Any:
+    # The item may have come from another worker, misaligned.
+    return call.function(Matrix.of(check_matrix(X), unit), deepcopy(item), *call.args)
 
 
 def _apply(matrix: Matrix, function: Callable[..., Any], *args: Any) -> Any:
