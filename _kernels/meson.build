@@ -1,6 +1,7 @@
 kernels = [
   'compensated',
   'gram_schmidt',
+  'interior',
   'irls',
   'lasso',
   'lasso_prepare',

@@ -193,7 +193,7 @@ def test_the_tuning_has_the_stated_efficiency(loss, efficiency):
 
 @pytest.mark.parametrize("shape", [(40, 1), (300, 20), (5000, 4)], ids=str)
 @pytest.mark.parametrize("kind", ["plain", "weights", "ties", "no intercept"])
-def test_the_absolute_loss_is_exact(shape, kind):
+def test_the_absolute_loss_is_exact(cpu_level, shape, kind):
     X, y, _ = contaminated(*shape)
     weights = rng(1).exponential(size=len(y)) if kind == "weights" else None
     if kind == "ties":

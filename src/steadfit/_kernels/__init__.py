@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from steadfit._kernels import (  # noqa: F401  (the stubs of what `__getattr__` loads)
         compensated,
         gram_schmidt,
+        interior,
         irls,
         lasso,
         lasso_prepare,

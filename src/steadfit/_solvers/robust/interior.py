@@ -14,13 +14,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lstsq
 
+from steadfit import _kernels
 from steadfit._data.inputs import Matrix
 from steadfit._solvers.robust.linear import Solver, semidefinite_solver
 
 ROWS_AT_A_TIME = 1024
 _MAX_STEPS = 100
 _RELATIVE_GAP = 1e-12
-_SIDES = np.array([[1.0], [-1.0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +43,22 @@ class Program:
         """Of the terms: first the rows, then the coefficients with an L1 penalty."""
         return np.concatenate([self.w, self.l1[self.penalised]])
 
+    @cached_property
+    def _first_terms(self) -> np.ndarray:
+        return np.concatenate([self.y, -self.offset[self.penalised]])
+
     def terms(self, b: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.y, -self.offset[self.penalised]]) - self.times(b)
+        return self._first_terms - self.times(b)
 
     def times(self, b: np.ndarray) -> np.ndarray:
         """A·b, where A is z above a row of the identity for each L1 penalty."""
-        return np.concatenate([self.z @ b, b[self.penalised]])
+        product = self.z @ b
+        return np.concatenate([product, b[self.penalised]]) if len(self.penalised) else product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         product = values[: len(self.y)] @ self.z
-        product[self.penalised] += values[len(self.y) :]
+        if len(self.penalised):
+            product[self.penalised] += values[len(self.y) :]
         return product
 
     def objective(self, b: np.ndarray) -> float:
@@ -80,51 +86,31 @@ class Solution(NamedTuple):
 
 def solve_program(program: Program, noise: float) -> Solution:
     """Minimise, taking residuals below `noise` for rounding error."""
-    b, weights = np.zeros_like(program.offset), program.weights
-    terms = program.terms(b)
-    typical = max(program.objective(b) / weights.sum(), noise)
-    parts = np.maximum(_SIDES * terms, 0) + typical  # u and v
-    slacks = np.ones_like(parts)  # 1 − a and 1 + a
+    b, weights, kernel = np.zeros_like(program.offset), program.weights, _kernels.interior
+    total_weight, has_ridge = weights.sum(), bool(program.l2.any())
+    typical = max(program.objective(b) / total_weight, noise)
+    state = kernel.begin(program.terms(b), weights, typical)
     floor = noise * program.w.sum() / _RELATIVE_GAP
     for n_steps in range(_MAX_STEPS + 1):
-        gap = (parts * slacks).sum(axis=0) @ weights / (program.objective(b) + floor)
-        if gap <= _RELATIVE_GAP or n_steps == _MAX_STEPS:
+        gap, absolutes, curvatures = kernel.linearise(state, program.terms(b))
+        coef = program.offset + b
+        ridge = program.l2 * coef
+        relative_gap = gap / (absolutes + ridge @ coef / 2 + floor)
+        if relative_gap <= _RELATIVE_GAP or n_steps == _MAX_STEPS:
             break
-        _advance(program, b, parts, slacks)
-    at_zero = parts.sum(axis=0) < typical * slacks.min(axis=0)
-    multipliers = (slacks[1] - slacks[0])[: len(program.y)] / 2
-    return Solution(_onto_face(program, b, at_zero, noise), multipliers, float(gap), n_steps)
-
-
-def _advance(program: Program, b: np.ndarray, parts: np.ndarray, slacks: np.ndarray) -> None:
-    """One predictor-corrector step, in place."""
-    weights, ratios = program.weights, parts / slacks
-    d = 1 / (ratios[0] + ratios[1])
-    solve = program.normal_solver(weights * d)
-    terms = program.terms(b)
-    imbalance = program.transposed_times(weights * (slacks[1] - slacks[0]) / 2)
-    imbalance -= program.l2 * (program.offset + b)
-
-    def direction(aim: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
-        # Newton's step towards parts * slacks = aim * slacks, and how far it stays positive.
-        target = terms - aim[0] + aim[1]
-        db = solve(program.transposed_times(weights * d * target) + imbalance)
-        d_slacks = _SIDES * (d * (program.times(db) - target))
-        d_parts = aim - parts - ratios * d_slacks
-        primal = 1 / max(1.0, -(d_parts / parts).min() / 0.9995)
-        dual = 1 / max(1.0, -(d_slacks / slacks).min() / 0.9995)
-        if program.l2.any():  # a quadratic term ties the two together
-            primal = dual = min(primal, dual)
-        return db, d_parts, d_slacks, primal, dual
-
-    _, d_parts, d_slacks, primal, dual = direction(np.zeros_like(parts))
-    gap = (parts * slacks).sum(axis=0) @ weights
-    reached = ((parts + primal * d_parts) * (slacks + dual * d_slacks)).sum(axis=0) @ weights
-    mu = (reached / gap) ** 3 * gap / (2 * weights.sum())
-    db, d_parts, d_slacks, primal, dual = direction((mu - d_parts * d_slacks) / slacks)
-    b += primal * db
-    parts += primal * d_parts
-    slacks += dual * d_slacks
+        solve = program.normal_solver(curvatures)
+        for is_predictor in (True, False):
+            step = solve(program.transposed_times(kernel.pulls(state)) - ridge)
+            # A quadratic term ties the lengths of the primal and the dual step together.
+            primal, dual = kernel.follow(state, program.times(step), has_ridge)
+            if is_predictor:
+                kernel.correct(state, primal, dual, gap, total_weight)
+        kernel.move(state, primal, dual)
+        b += primal * step
+    u, v, below, above = state[:4]
+    at_zero = u + v < typical * np.minimum(below, above)
+    multipliers = (above - below)[: len(program.y)] / 2
+    return Solution(_onto_face(program, b, at_zero, noise), multipliers, relative_gap, n_steps)
 
 
 def _onto_face(program: Program, b: np.ndarray, at_zero: np.ndarray, noise: float) -> np.ndarray:
