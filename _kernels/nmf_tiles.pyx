@@ -298,15 +298,18 @@ cdef Source _open_source(matrix) except *:
     return source
 
 
-cdef inline Py_ssize_t _height(Py_ssize_t width) noexcept:
-    # A narrow tile is taller, by whole multiples of HEIGHT and up to WIDTH rows.
+cdef inline Py_ssize_t _height(const Job* job, Py_ssize_t width) noexcept:
+    # A narrow tile is taller, by whole multiples of HEIGHT and up to WIDTH rows. So is one that
+    # needs no buffer, since BLAS then packs the factor less often.
+    if job.mode == PRODUCT and _is_read_in_place(&job.source):
+        width = min(width, <Py_ssize_t>(HEIGHT if job.by_column else 2 * HEIGHT))
     return HEIGHT * (WIDTH // min(max(width, <Py_ssize_t>HEIGHT), <Py_ssize_t>WIDTH))
 
 
 cdef Py_ssize_t _plan(Job* job) noexcept:
     # Even blocks of lines; when they are few, their length is split too. Depends on the shape
     # alone, so the thread count cannot change a sum. Returns the number of tasks.
-    cdef Py_ssize_t most = WIDTH if job.by_column else _height(job.n_across)
+    cdef Py_ssize_t most = WIDTH if job.by_column else _height(job, job.n_across)
     cdef Py_ssize_t n_blocks = count_blocks(job.n_lines, most)
     if n_blocks > 1:
         n_blocks += n_blocks % 2
@@ -314,7 +317,7 @@ cdef Py_ssize_t _plan(Job* job) noexcept:
     if job.line_step > 8:
         job.line_step = 8 * count_blocks(job.line_step, 8)
     n_blocks = count_blocks(job.n_lines, job.line_step)
-    job.across_step = _height(job.line_step) if job.by_column else WIDTH
+    job.across_step = _height(job, job.line_step) if job.by_column else WIDTH
     job.n_parts = max(1, min(MIN_TASKS // n_blocks, job.n_across // (4 * job.across_step)))
     return n_blocks * job.n_parts
 
