@@ -53,12 +53,13 @@ def make(shape, container):
 
 
 def seconds(function):
+    time.sleep(0.12)  # for the BLAS threads of the last contender to rest
     first = timeit.timeit(function, number=1)
-    return min([first, *timeit.repeat(function, number=1, repeat=min(int(0.08 / first), 50))])
+    repeats = min(int(0.08 / first) + 2 * (first < 0.3), 50)
+    return min([first, *timeit.repeat(function, number=1, repeat=repeats)])
 
 
 def ratio(ours, peer):
-    time.sleep(0.12)  # for the BLAS threads of the last peer to rest
     mine = seconds(ours)
     return seconds(peer) / mine
 
@@ -92,7 +93,6 @@ def factorises(solver):
             P = np.maximum(W @ H, 1e-30, dtype=float)
             return scipy.special.kl_div(dense, P).sum() if kl else np.sum((dense - P) ** 2)
 
-        time.sleep(0.12)
         mine, goal = seconds(lambda: model.fit(X)), loss(model.transform(X), model.components_)
         peer = scikit_learn(X, rank, solver=solver, beta_loss=1 if kl else 2)
         return time_to_reach(*peer, loss, goal, 3 * mine)[0] / mine

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 class Source(ABC):
     """Anything that a linear model can be fitted to: at the least, it has `Moments`."""
 
+    n_used: int
+    """The number of rows with positive weight."""
     n_features: int
     n_targets: int
     flat: bool
@@ -33,8 +35,6 @@ class RowSource(Source):
     """Rows that can be read again, in memory or in the blocks of a Dask array."""
 
     n_rows: int
-    n_used: int
-    """The number of rows with positive weight."""
     weight: float
     """The sum of the weights."""
 
@@ -151,7 +151,7 @@ class Summarised(Source):
 
     def __init__(self, moments: Moments, flat: bool, names: np.ndarray | None = None) -> None:
         self._moments, self.flat, self.names = moments, flat, names
-        self.n_features = moments.n_features
+        self.n_used, self.n_features = moments.n_rows, moments.n_features
         self.n_targets = len(moments.scale) - moments.n_features
 
     def moments(self, triangular: Form = False) -> Moments:

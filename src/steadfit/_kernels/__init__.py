@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from steadfit._kernels import cpu
-from steadfit._kernels.threads import in_parallel, max_threads, parallel
+from steadfit._kernels.threads import around_lapack, in_parallel, max_threads, parallel
 
 if TYPE_CHECKING:
     from steadfit._kernels import (  # noqa: F401  (the stubs of what `__getattr__` loads)
@@ -33,7 +33,16 @@ if TYPE_CHECKING:
         subset,
     )
 
-__all__ = ["LEVELS", "cpu", "in_parallel", "level", "max_threads", "parallel", "use_level"]
+__all__ = [
+    "LEVELS",
+    "around_lapack",
+    "cpu",
+    "in_parallel",
+    "level",
+    "max_threads",
+    "parallel",
+    "use_level",
+]
 
 LEVELS = ("baseline", "avx2") if cpu.has_avx2() else ("baseline",)
 level = "baseline" if os.environ.get("STEADFIT_CPU") == "baseline" else LEVELS[-1]

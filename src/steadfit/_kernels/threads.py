@@ -50,6 +50,14 @@ def parallel() -> AbstractContextManager[int]:
     return nullcontext(max_threads()) if getattr(_section, "open", False) else _outermost()
 
 
+def around_lapack(*shape: int) -> AbstractContextManager[object]:
+    """A `parallel` section, unless a matrix of this shape is worth decomposing on BLAS's threads.
+
+    Once woken, those spin for 0.1 s, in the way of the next kernel.
+    """
+    return parallel() if min(shape) < 800 else nullcontext()
+
+
 def in_parallel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Make the whole function one `parallel` section."""
 

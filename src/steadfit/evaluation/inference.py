@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from steadfit import _kernels
 from steadfit._data.dataset import Dataset
 from steadfit._data.design import Design
 from steadfit._solvers.least_squares.factor import Factor
@@ -58,7 +59,8 @@ class Inference:
         """(features, rank): X − mean times this has orthonormal columns."""
         factor = self.factor
         whitener = np.zeros((len(factor.scale), factor.rank))
-        inverse = factor.solve(np.eye(factor.rank))
+        with _kernels.around_lapack(factor.rank):
+            inverse = factor.solve(np.eye(factor.rank))
         whitener[factor.independent] = inverse / factor.scale[factor.independent, None]
         return whitener
 
@@ -79,11 +81,10 @@ class Inference:
     def condition_number(self) -> float:
         """Of the independent columns, centred and scaled to equal length."""
         triangle = self.factor.triangle
-        return (
-            float(np.linalg.cond(triangle / np.linalg.norm(triangle, axis=0)))
-            if triangle.size
-            else 1.0
-        )
+        if triangle.size == 0:
+            return 1.0
+        with _kernels.around_lapack(len(triangle)):
+            return float(np.linalg.cond(triangle / np.linalg.norm(triangle, axis=0)))
 
     def statistics(self, target: int, weights: np.ndarray | None) -> dict[str, float]:
         """The fit's statistics. Precision weights enter the likelihood, which needs them all."""
@@ -141,6 +142,7 @@ class Inference:
         columns = (values.reshape(data.y.shape) for values in (residuals, standardized, cooks))
         return Influence(leverage, *columns)
 
+    @_kernels.in_parallel
     def hc3_stderr(self, data: Dataset, residuals: np.ndarray) -> np.ndarray:
         """(1 + features,): the sandwich standard errors, with residuals over 1 − leverage."""
         shares, unit = self._observation_shares(data), abs(residuals).max() or 1.0

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_integer
 from steadfit._data.dataset import Dataset
 from steadfit._data.inputs import check_weights
@@ -32,7 +33,8 @@ class InferenceMixin(LinearModel):
                 "this fit has no inference: it needs positive=False, more rows than columns, and "
                 'for a large sparse X, solver="normal"'
             )
-        factor = factor_moments(self.moments_, self.centred_)
+        with _kernels.around_lapack(self.n_features_in_):
+            factor = factor_moments(self.moments_, self.centred_)
         return Inference(factor, self.centred_, self.residual_rms_, precision)
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, np.ndarray]:

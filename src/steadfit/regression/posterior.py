@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_number
 from steadfit._data.dataset import Dataset, RowSource
 from steadfit._solvers.densities import likeliest_scale, log_density
@@ -98,12 +99,13 @@ class MAPRegression(LinearModel):
                 check_number(name, getattr(self, name), above=0)
         if self.prior is None and self.prior_scale is not None:
             raise ValueError('prior_scale needs prior="gaussian" or prior="laplace"')
-        if self.prior is None:
-            fitted = self._maximise_likelihood(data)
-        elif self.noise == self.prior == "gaussian":
-            fitted = self._gaussian_posterior(data)
-        else:
-            fitted = self._maximise_posterior(data)
+        with _kernels.around_lapack(data.n_used, data.n_features):
+            if self.prior is None:
+                fitted = self._maximise_likelihood(data)
+            elif self.noise == self.prior == "gaussian":
+                fitted = self._gaussian_posterior(data)
+            else:
+                fitted = self._maximise_posterior(data)
         return fitted | {"noise_": self.noise, "prior_": self.prior}
 
     def _solve(self, data: RowSource, alpha: float, noise_scale: float | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit import _kernels
 from steadfit._data.arguments import (
     check_alphas,
     check_choice,
@@ -119,16 +120,17 @@ class Ridge(StreamingModel):
         if len(alphas) not in (1, data.n_targets):
             raise ValueError(f"alpha has {len(alphas)} values, but y has {data.n_targets} columns")
         shared = data.n_targets == 1 or (len(alphas) == 1 and self.radius is None)
-        if self.radius is not None or self.df is not None:
-            if positive or (alphas != 1).any() or None not in (self.radius, self.df):
-                raise ValueError("give one of alpha, radius and df; positive=True needs alpha")
-            solution, alphas = self._solve_constrained(data)
-        else:
-            alphas = np.resize(alphas, data.n_targets)
-            if positive:
-                solution = solve_positive(data, self.fit_intercept, alphas)
+        with _kernels.around_lapack(data.n_used, data.n_features):
+            if self.radius is not None or self.df is not None:
+                if positive or (alphas != 1).any() or None not in (self.radius, self.df):
+                    raise ValueError("give one of alpha, radius and df; positive=True needs alpha")
+                solution, alphas = self._solve_constrained(data)
             else:
-                solution = solve_ridge(data, self.fit_intercept, alphas, max_iter, tol)
+                alphas = np.resize(alphas, data.n_targets)
+                if positive:
+                    solution = solve_positive(data, self.fit_intercept, alphas)
+                else:
+                    solution = solve_ridge(data, self.fit_intercept, alphas, max_iter, tol)
         warn_if_unconverged(solution)
         progress = {"n_iter_": solution.n_iter, "optimality_": solution.optimality}
         return ridge_attributes(solution, alphas, shared, data.flat) | progress
@@ -189,9 +191,10 @@ def ridge_path(
     """
     grid, data = check_grid(alphas), read_data(X, y, sample_weight)
     require_weight(data)
-    spectrum = decompose(data, check_flag("fit_intercept", fit_intercept))
-    grid = spectrum.default_alphas(grid) if isinstance(grid, int) else grid
-    paths = [spectrum.path(grid, target) for target in range(data.n_targets)]
+    with _kernels.around_lapack(data.n_used, data.n_features):
+        spectrum = decompose(data, check_flag("fit_intercept", fit_intercept))
+        grid = spectrum.default_alphas(grid) if isinstance(grid, int) else grid
+        paths = [spectrum.path(grid, target) for target in range(data.n_targets)]
     coefs, intercepts = paths[0] if data.flat else map(np.array, zip(*paths, strict=True))
     with np.errstate(over="ignore"):
         eigenvalues = spectrum.singular**2

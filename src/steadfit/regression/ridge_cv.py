@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from steadfit import _kernels
 from steadfit._data.arguments import check_choice, check_flag, check_grid
 from steadfit._data.dataset import Dataset, RowSource
 from steadfit._data.folds import FoldMoments, Folds
@@ -102,6 +103,10 @@ class RidgeCV(LinearModel):
         self.gcv_mode = gcv_mode
 
     def _fit(self, data: RowSource) -> dict[str, Any]:
+        with _kernels.around_lapack(data.n_used, data.n_features):
+            return self._choose(data)
+
+    def _choose(self, data: RowSource) -> dict[str, Any]:
         given, rule = check_grid(self.alphas), check_choice("rule", self.rule, RULES)
         self._check_options(data)
         folds = None if self.cv is None else make_folds(self.cv, data, self.random_state)
@@ -222,4 +227,4 @@ def _warn_at_edge(results: list[CVResult], useful: np.ndarray) -> None:
             f"The best alpha is at the edge of the grid, {edge:g}; "
             "widen alphas, or leave it out to take the grid from the data."
         )
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warnings.warn(message, UserWarning, stacklevel=5)

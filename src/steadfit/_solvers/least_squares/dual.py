@@ -47,8 +47,8 @@ def solve_dual(centred: Centred, alpha: float) -> Solution | None:
 
 
 def trace_of_inverse(triangle: np.ndarray, weights: np.ndarray | float) -> float:
-    """Σ weights[j] · inv(R'R)[j, j]"""
+    """Σ weights[j] · inv(R'R)[j, j], overwriting R."""
     if not np.any(weights):
         return 0.0
-    inverse = lapack.dtrtri(triangle)[0]
+    inverse = lapack.dtrtri(triangle, overwrite_c=True)[0]
     return float(np.sum(weights * np.einsum("ij,ij->i", inverse, inverse)))

@@ -1,7 +1,6 @@
 """The singular values of X, from which ridge follows at any alpha."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,6 @@ import scipy.linalg
 from scipy.linalg import lapack
 from scipy.optimize import brentq
 
-from steadfit import _kernels
 from steadfit._data.dataset import Dataset, Source
 from steadfit._data.moments import Moments
 from steadfit._solvers.least_squares.centring import Centred, is_wide
@@ -124,19 +122,13 @@ def decompose(data: Source, fit_intercept: bool, gram: Moments | None = None) ->
     return spectrum.reweighted(np.sqrt(weight))
 
 
-def _eigen(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # BLAS threads gain little on a small matrix, and then spin in the way of the next pass.
-    with _kernels.parallel() if len(products) < 800 else nullcontext():
-        return np.linalg.eigh(products)
-
-
 def _from_gram(moments: Moments, fit_intercept: bool) -> Spectrum | None:
     about, p = (moments if fit_intercept else moments.about_zero()).to_gram(), moments.n_features
     unit = about.scale[:p].max()
     relative = about.scale[:p] / unit
     if relative.min() ** 2 * _MAX_SPREAD < 1:
         return None
-    values, vectors = _eigen(about.matrix[:p, :p] * relative * relative[:, None])
+    values, vectors = np.linalg.eigh(about.matrix[:p, :p] * relative * relative[:, None])
     if values[0] * _MAX_SPREAD <= values[-1]:
         return None
     singular, right, mean = np.sqrt(values[::-1]), vectors[:, ::-1].copy(), about.mean
@@ -148,7 +140,7 @@ def _from_gram(moments: Moments, fit_intercept: bool) -> Spectrum | None:
 
 def _from_rows(centred: Centred) -> Spectrum | None:
     products, unit, _ = lifted_products(centred)
-    values, vectors = _eigen(products)
+    values, vectors = np.linalg.eigh(products)
     keep = slice(len(values) - centred.fit_intercept)
     values, left = values[keep][::-1], vectors[:, keep][:, ::-1].copy()
     if len(values) == 0 or values[-1] * 100 * _MAX_SPREAD <= values[0]:
