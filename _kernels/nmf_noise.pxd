@@ -1,7 +1,7 @@
 # What a factorisation needs to know of each entry x with prediction p: its loss and its weight,
 # such that the loss has the derivative -weight * (x - p) in p.
 
-from libc.math cimport log, pow
+from libc.math cimport INFINITY, log, pow
 
 from elementary cimport absolute, at_most, exp_minus, log_one_plus, square_root
 from loss cimport Loss, loss_curvatures, loss_values, loss_weights, read_loss
@@ -21,7 +21,9 @@ cdef struct Noise:
     double floor  # DIVERGENCE: the least prediction
     const double* odds  # MIXTURE: of being an outlier at zero residual, by bin of x
     double inverse_width, last_bin
-    double centre, inverse_reach, top  # MIXTURE: of the prior for the value behind an outlier
+    double centre, inverse_reach  # MIXTURE: of the prior for the value behind an outlier
+    double top  # the largest value, if predictions far above it are penalised; else infinite
+    double value_scale  # the loss is value_scale * r^2 / 2 near zero
 
 
 cdef inline Noise read_noise(object noise) except *:
@@ -33,6 +35,7 @@ cdef inline Noise read_noise(object noise) except *:
     result.odds = &odds[0]
     result.inverse_width, result.last_bin = 1 / noise.bin_width, odds.shape[0] - 1
     result.centre, result.inverse_reach, result.top = noise.centre, 1 / noise.reach, noise.top
+    result.value_scale = noise.value_scale
     return result
 
 
@@ -77,6 +80,28 @@ cdef inline void _mixture(
             values[i] = log_one_plus(max((1 + odds[i]) / likelihood[i] - 1, 0.0))
 
 
+cdef inline void _add_ceiling(
+    const Noise* noise, double* x, const double* p, double* r, double* weights, double* values,
+    Py_ssize_t n,
+) noexcept nogil:
+    # A bounded loss lets a prediction go anywhere once its entry is rejected. So, as in a mixture,
+    # sigma^2 * log(1 + ((p - ceiling) / (2 sigma))^2) is added above the ceiling, unless x is
+    # saturated. Both weights are at most 1/2 there.
+    cdef double sigma = noise.loss.sigma, ceiling = noise.top + noise.loss.sigma, t, pull
+    cdef Py_ssize_t i, n_above = 0
+    for i in range(n):
+        n_above += p[i] > ceiling
+    for i in range(n if n_above else 0):
+        if p[i] > ceiling and x[i] < noise.top:
+            t = at_most(((p[i] - ceiling) / (2 * sigma)) ** 2, 1e30)
+            pull = 0.5 / (1 + t)
+            x[i] = (weights[i] * x[i] + pull * ceiling) / (weights[i] + pull)
+            r[i] = x[i] - p[i]
+            weights[i] += pull
+            if values:
+                values[i] += noise.value_scale * sigma * sigma * log_one_plus(t)
+
+
 cdef inline void kl_values(
     const double* x, const double* p, double* values, Py_ssize_t n,
 ) noexcept nogil:
@@ -115,7 +140,7 @@ cdef inline void weigh(
     Py_ssize_t n,
 ) noexcept nogil:
     # Fills r = x - p, the weights and, unless it is NULL, the values. May raise p to its floor,
-    # and a mixture moves x.
+    # and a mixture or a ceiling moves x.
     cdef double floor = noise.floor
     cdef Py_ssize_t i
     if noise.family == DIVERGENCE:
@@ -131,6 +156,8 @@ cdef inline void weigh(
         loss_weights(&noise.loss, r, weights, n)
         if values:
             loss_values(&noise.loss, r, values, n)
+        if noise.top < INFINITY:
+            _add_ceiling(noise, x, p, r, weights, values, n)
 
 
 cdef inline void sharpen(

@@ -90,6 +90,20 @@ def test_the_mixture_pulls_rejected_entries_towards_its_centre_and_ceiling(top):
     assert_allclose(np.subtract(*matrix.accumulate(model, "ratio", W, H)[:2]), gradient, atol=1e-10)
 
 
+@pytest.mark.parametrize("name", noise.BOUNDED)
+def test_a_bounded_loss_pulls_predictions_towards_its_ceiling(name):
+    (X, W, H), model = problem(), replace(noise.residual_noise(name, 0.5, 1.0), top=0.5)
+
+    def values(P):
+        over = np.maximum(P - 1, 0) * (X < 0.5)
+        return model.loss.value(X - P) / model.value_scale + np.log1p(over**2) / 4
+
+    matrix, P = Matrix.of(X, 1.0), W @ H.T
+    gradient, _, losses = matrix.accumulate(model, "gradient", W, H)
+    assert_allclose(losses / model.value_scale, values(P).sum(axis=1))
+    assert_allclose(gradient, (values(P - 1e-7) - values(P + 1e-7)) / 2e-7 @ H, atol=1e-6)
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("shape", [(70, 530, 7), (1, 1, 1), (1100, 3, 2), (5, 2100, 21)])
 def test_every_container_and_shape(container, shape):

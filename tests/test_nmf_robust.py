@@ -116,14 +116,17 @@ def test_faces_under_salt_and_pepper(data_dir, loss, share, bound):
     assert error(NMF(40, loss=loss), X, faces) < bound
 
 
-def test_no_component_runs_away_on_a_block_of_rejected_entries(data_dir):
-    faces, rng = np.load(data_dir / "nmf/orl32.npz")["X"] * 1.0, np.random.default_rng(3)
-    X = np.where(rng.random(faces.shape) < 0.3, 235 * rng.integers(2, size=faces.shape), faces)
-    model = NMF(40, loss="adaptive", random_state=3)
+@pytest.mark.parametrize(
+    ("loss", "share", "seed"), [("adaptive", 0.3, 3), ("welsch", 0, 3), ("bisquare", 0.05, 4)]
+)
+def test_no_component_runs_away_on_a_block_of_rejected_entries(data_dir, loss, share, seed):
+    faces, rng = np.load(data_dir / "nmf/orl32.npz")["X"] * 1.0, np.random.default_rng(seed)
+    X = np.where(rng.random(faces.shape) < share, 235 * rng.integers(2, size=faces.shape), faces)
+    model = NMF(40, loss=loss, random_state=seed)
     assert model.inverse_transform(model.fit_transform(X)).max() < 1.5 * 235
 
 
-def test_values_above_saturation_are_restored():
+def test_the_adaptive_loss_restores_values_above_saturation():
     V = planted(np.random.default_rng(0))
     assert error(NMF(4, loss="adaptive"), np.minimum(V, np.quantile(V, 0.9)), V) < 5e-3
 

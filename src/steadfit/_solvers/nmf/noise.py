@@ -21,7 +21,8 @@ SIGMAS = {
     "bisquare": 4.685,
     "adaptive": 2.5,
 }
-REJECTING = ("cauchy", "truncated_cauchy", "welsch", "bisquare", "adaptive")
+BOUNDED = ("truncated_cauchy", "welsch", "bisquare")
+REJECTING = ("cauchy", *BOUNDED, "adaptive")
 CUTOFF = 4.0  # residuals beyond this many standard deviations are gross errors
 INLIER_SHAPE = 4.5
 FAR = 4.5

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit._solvers.nmf.noise import CUTOFF, SIGMAS, residual_noise
+from steadfit._solvers.nmf.noise import BOUNDED, CUTOFF, SIGMAS, residual_noise
 from steadfit._solvers.nmf.objective import Groups, Objective
 from steadfit._solvers.nmf.sample import Sample
 
@@ -110,7 +110,10 @@ class Scale:
         cutoff = self.cutoff or CUTOFF * max(self.scale, sigma / ratio)
         # A Gram matrix for each row costs as much as rank / 3 plain steps.
         sharp = self.scale / sigma > max(W.shape[1] / 2, 3)
-        return replace(objective, noise=residual_noise(self.name, sigma, cutoff), sharp=sharp)
+        noise = residual_noise(self.name, sigma, cutoff)
+        if self.name in BOUNDED and self.sigma is None:
+            noise = replace(noise, top=self.sample.uniform.values.max())
+        return replace(objective, noise=noise, sharp=sharp)
 
 
 @dataclass
