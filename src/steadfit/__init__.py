@@ -1,7 +1,7 @@
 """Regularised and robust linear regression, and robust non-negative matrix factorisation."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steadfit import losses
 from steadfit._config import show_config
@@ -18,19 +18,21 @@ from steadfit.evaluation.decomposition import (
 from steadfit.evaluation.inference import Influence
 from steadfit.evaluation.table import Table
 from steadfit.exceptions import RankWarning
-from steadfit.factorization.nmf import NMF
-from steadfit.factorization.nmf_cv import NMFCV
-from steadfit.regression.best_subset import BestSubset, Subset
 from steadfit.regression.lasso import ElasticNet, Lasso
 from steadfit.regression.lasso_cv import ElasticNetCV, LassoCV
 from steadfit.regression.lasso_path import LassoPath, lasso_path
 from steadfit.regression.linear import LinearRegression
 from steadfit.regression.orthogonal import GramSchmidt, gram_schmidt
-from steadfit.regression.posterior import MAPRegression
 from steadfit.regression.ridge import Ridge, RidgePath, ridge_path
 from steadfit.regression.ridge_cv import RidgeCV
-from steadfit.regression.robust import RobustRegression
-from steadfit.regression.robust_cv import RobustRegressionCV
+
+if TYPE_CHECKING:
+    from steadfit.factorization.nmf import NMF
+    from steadfit.factorization.nmf_cv import NMFCV
+    from steadfit.regression.best_subset import BestSubset, Subset
+    from steadfit.regression.posterior import MAPRegression
+    from steadfit.regression.robust import RobustRegression
+    from steadfit.regression.robust_cv import RobustRegressionCV
 
 __all__ = [
     "NMF",
@@ -70,14 +72,38 @@ __all__ = [
     "show_config",
 ]
 
-# A pickle names a class by its module. With the public name there, the code is free to move.
-for _public in map(globals().get, __all__):
-    if isinstance(_public, type):
-        _public.__module__ = __name__
+# The families with the most code are imported on first use.
+_LAZY = {
+    "BestSubset": "regression.best_subset",
+    "MAPRegression": "regression.posterior",
+    "NMF": "factorization.nmf",
+    "NMFCV": "factorization.nmf_cv",
+    "RobustRegression": "regression.robust",
+    "RobustRegressionCV": "regression.robust_cv",
+    "Subset": "regression.best_subset",
+}
+
+
+def _publish(namespace: dict[str, Any]) -> None:
+    # A pickle names a class by its module. With the public name there, the code is free to move.
+    for name in namespace.keys() & __all__:
+        if isinstance(value := namespace[name], type):
+            value.__module__ = __name__
+            globals()[name] = value
+
+
+_publish(globals())
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since matplotlib is optional and reading the metadata is slow.
+    if name in _LAZY:
+        _publish(vars(import_module(f"steadfit.{_LAZY[name]}")))
+        return globals()[name]
+    # On first use too, since matplotlib is optional and reading the metadata is slow.
     if name == "plot":
         return import_module("steadfit.plot")
     if name == "__version__":
