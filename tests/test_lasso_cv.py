@@ -47,8 +47,10 @@ def test_each_fold_is_an_independent_fit(shape, container, cv):
             assert model.mse_path_[index, fold] == pytest.approx(error, rel=1e-8)
 
 
-@pytest.mark.parametrize("grid", [{}, {"alphas": [0.5, 0.1, 0.02]}])
+@pytest.mark.parametrize("grid", [{}, {"alphas": 20}, {"alphas": [0.5, 0.1, 0.02]}])
 def test_several_l1_ratios_match_scikit_learn(grid):
+    if grid == {"alphas": 20}:
+        pytest.importorskip("sklearn", minversion="1.7")  # the first to take a count there
     X, y = correlated(60, 25, noise=2)
     options = {"l1_ratio": [0.3, 0.7, 1], "cv": KFold(3), **grid}
     ours = ElasticNetCV(**options).fit(X, y)
